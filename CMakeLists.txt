@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.25)
+project(nibblas VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Block-scaled low-precision tensor operators")
+
+option(NIBBLAS_CLI "Build the nibblas command" ${PROJECT_IS_TOP_LEVEL})
+option(NIBBLAS_TESTS "Build the tests and examples" OFF)
+option(NIBBLAS_BENCHMARKS "Build the benchmarks, which need oneDNN 3" OFF)
+option(NIBBLAS_INSTALL "Add install rules" ON)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+include(cmake/options.cmake)
+
+add_subdirectory(src)
+if(NIBBLAS_CLI)
+  add_subdirectory(cli)
+endif()
+if(NIBBLAS_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(examples)
+endif()
+if(NIBBLAS_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()
+if(NIBBLAS_INSTALL)
+  include(cmake/install.cmake)
+endif()

@@ -1,0 +1,63 @@
+add_library(nibblas SHARED
+  core/cgroup.cpp
+  core/context.cpp
+  core/dims.cpp
+  core/dtype.cpp
+  core/machine.cpp
+  core/memory.cpp
+  core/names.cpp
+  core/parallel.cpp
+  core/tensor.cpp
+  core/timing.cpp
+  core/views.cpp
+  formats/block_matrix.cpp
+  formats/block_tensor.cpp
+  io/file.cpp
+  matmul/driver.cpp
+  matmul/epilogue.cpp
+  matmul/exact/accumulate.cpp
+  matmul/exact/expand.cpp
+  matmul/exact/redo.cpp
+  matmul/exact/scratch.cpp
+  matmul/exact/tile.cpp
+  matmul/exact/wide_sum.cpp
+  matmul/kernel_table.cpp
+  matmul/kernels/portable.cpp
+  matmul/matmul.cpp
+  matmul/packed.cpp
+  matmul/plan.cpp
+  matmul/source.cpp
+  matmul/tiling.cpp
+  sample/compare.cpp
+  sample/draw.cpp
+  sample/exactness.cpp
+)
+add_library(nibblas::nibblas ALIAS nibblas)
+
+function(nibblas_kernel file)
+  target_sources(nibblas PRIVATE matmul/kernels/${file})
+  set_source_files_properties(matmul/kernels/${file} PROPERTIES COMPILE_OPTIONS "${ARGN}")
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  nibblas_kernel(avx2.cpp -mavx2)
+  nibblas_kernel(avx_vnni.cpp -mavx2 -mavxvnni)
+  nibblas_kernel(avx512_vnni.cpp -mavx512f -mavx512bw -mavx512vnni)
+  target_compile_definitions(nibblas PRIVATE
+    HWY_COMPILE_ALL_ATTAINABLE "HWY_DISABLED_TARGETS=~(HWY_SSSE3|HWY_AVX2|HWY_AVX3)")
+else()
+  nibblas_kernel(neon_dot.cpp -march=armv8.2-a+dotprod)
+  target_compile_definitions(nibblas PRIVATE HWY_COMPILE_ONLY_STATIC)
+endif()
+
+target_include_directories(nibblas
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+  PRIVATE .)
+target_compile_features(nibblas PUBLIC cxx_std_20)
+target_compile_options(nibblas PRIVATE -fno-semantic-interposition)
+target_link_options(nibblas PRIVATE LINKER:--as-needed LINKER:-Bsymbolic-functions)
+target_link_libraries(nibblas PRIVATE OpenMP::OpenMP_CXX hwy::hwy fmt::fmt)
+set_property(SOURCE core/machine.cpp PROPERTY COMPILE_DEFINITIONS NIBBLAS_VERSION="${PROJECT_VERSION}")
+set_target_properties(nibblas PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

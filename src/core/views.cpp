@@ -1,0 +1,75 @@
+#include "core/views.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <utility>
+
+#include "core/check.h"
+
+namespace nibblas {
+
+Footprint check_view(const void* data, int bits, const Dims& shape, const Dims& strides,
+                     std::string_view what) {
+  if (strides.size() != shape.size()) {
+    fail("{} has shape {} but strides {}", what, to_string(shape), to_string(strides));
+  }
+  if (element_count(shape) == 0) return {};
+  if (data == nullptr) fail("{} has shape {} but a null pointer", what, to_string(shape));
+
+  constexpr int64_t kReach = int64_t{1} << 52;
+  int64_t below = 0;
+  int64_t above = 1;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    int64_t reach = 0;
+    if (__builtin_mul_overflow(shape[axis] - 1, strides[axis], &reach) || reach > kReach ||
+        reach < -kReach) {
+      fail("{} reaches past the address space: shape {}, strides {}", what, to_string(shape),
+           to_string(strides));
+    }
+    (reach < 0 ? below : above) += std::abs(reach);
+  }
+  const auto address = reinterpret_cast<intptr_t>(data);
+  const auto bytes = [&](int64_t count) {
+    return bits == 4 ? (count + 1) / 2 : count * (bits / 8);
+  };
+  return {address - bytes(below), address + bytes(above)};
+}
+
+Footprint check_view(const TensorView& view, std::string_view what) {
+  return check_view(view.data, storage_bits(view.dtype), view.shape, view.strides, what);
+}
+
+Footprint check_output(const MutableTensorView& view, std::string_view what) {
+  const Footprint footprint = check_view(view, what);
+  if (footprint.begin == footprint.end) return footprint;
+
+  // Each axis must step over everything that the axes with shorter strides cover.
+  std::array<std::pair<int64_t, int64_t>, kMaxRank> axes;
+  int count = 0;
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    if (view.shape[axis] > 1) axes[count++] = {std::abs(view.strides[axis]), view.shape[axis]};
+  }
+  std::partial_sort(axes.begin(), axes.begin() + count, axes.begin() + count);
+  int64_t covered = 1;
+  for (const auto& [stride, extent] : std::span(axes).first(count)) {
+    if (stride < covered) {
+      fail("{} overlaps itself: shape {}, strides {}", what, to_string(view.shape),
+           to_string(view.strides));
+    }
+    covered += stride * (extent - 1);
+  }
+  return footprint;
+}
+
+void check_disjoint(const Footprint& output, const Footprint& input, std::string_view input_name) {
+  if (output.overlaps(input)) fail("the output overlaps {} in memory", input_name);
+}
+
+void check_float(DType dtype, std::string_view what) {
+  if (dtype != DType::float32 && dtype != DType::bfloat16 && dtype != DType::float16) {
+    fail<TypeError>("{} must be float32, bfloat16 or float16, not {}", what, name(dtype));
+  }
+}
+
+}  // namespace nibblas

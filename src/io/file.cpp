@@ -1,0 +1,104 @@
+#include "nibblas/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <random>
+#include <system_error>
+#include <utility>
+
+#include "core/check.h"
+
+namespace nibblas {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void fail_to(std::string_view action, const fs::path& path, int error) {
+  fail<FileError>("cannot {} {}: {}", action, path.string(),
+                  std::generic_category().message(error));
+}
+
+fs::path staging_name(const fs::path& target) {
+  std::random_device random;
+  return target.parent_path() / fmt::format(".nibblas-{:08x}{:08x}", random(), random());
+}
+
+}  // namespace
+
+MappedFile::MappedFile(const fs::path& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) fail_to("read", path, errno);
+  if (S_ISDIR(status.st_mode)) fail_to("read", path, EISDIR);
+  if (!S_ISREG(status.st_mode)) fail<FileError>("{} is not a regular file", path.string());
+  size_ = status.st_size;
+  if (size_ == 0) return;
+
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) fail_to("read", path, errno);
+  void* address = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  const int error = errno;
+  close(descriptor);
+  if (address == MAP_FAILED) fail_to("map", path, error);
+  mapping_ = {static_cast<uint8_t*>(address), [size = size_](void* p) { munmap(p, size); }};
+}
+
+OutputFile::OutputFile(const fs::path& path) : path_(path) {
+  struct stat status{};
+  const bool exists = stat(path.c_str(), &status) == 0;
+  if (exists && !S_ISREG(status.st_mode)) {
+    descriptor_ = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+    if (descriptor_ < 0) fail_with_errno();
+    return;
+  }
+  if (!path.has_filename()) fail<FileError>("'{}' does not name a file", path.string());
+  if (exists && access(path.c_str(), W_OK) != 0) fail_with_errno();
+
+  std::error_code error;
+  target_ = fs::weakly_canonical(fs::absolute(path), error);
+  if (!error) fs::create_directories(target_.parent_path(), error);
+  if (error) fail_to("write", path, error.value());
+
+  // A nameless file leaves nothing behind if the process is killed. NFS has none.
+  descriptor_ = open(target_.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) {
+    staging_ = staging_name(target_);
+    descriptor_ = open(staging_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+  }
+  if (descriptor_ < 0) fail_with_errno();
+  if (exists) fchmod(descriptor_, status.st_mode & 0777);
+}
+
+OutputFile::~OutputFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!staging_.empty()) unlink(staging_.c_str());
+}
+
+void OutputFile::write(const void* data, int64_t bytes) {
+  for (int64_t done = 0; done < bytes;) {
+    const ssize_t count = ::write(descriptor_, static_cast<const char*>(data) + done, bytes - done);
+    if (count < 0 && errno != EINTR) fail_with_errno();
+    if (count > 0) done += count;
+  }
+}
+
+void OutputFile::commit() {
+  if (!target_.empty() && staging_.empty()) {
+    staging_ = staging_name(target_);
+    const std::string self = fmt::format("/proc/self/fd/{}", descriptor_);
+    if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, staging_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+      fail_with_errno();
+    }
+  }
+  if (close(std::exchange(descriptor_, -1)) != 0) fail_with_errno();
+  if (!target_.empty() && std::rename(staging_.c_str(), target_.c_str()) != 0) fail_with_errno();
+  staging_.clear();
+}
+
+void OutputFile::fail_with_errno() const { fail_to("write", path_, errno); }
+
+}  // namespace nibblas

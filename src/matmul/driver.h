@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+
+#include "matmul/plan.h"
+#include "matmul/problem.h"
+#include "nibblas/context.h"
+
+namespace nibblas {
+
+/// Computes the plan's tiles. Every matmul runs through here.
+void run(const Plan& plan, std::span<const Problem> problems, const Context& context);
+
+}  // namespace nibblas

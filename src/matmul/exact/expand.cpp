@@ -1,0 +1,240 @@
+// Packed panels (matmul/packed.h) to int8 panels (matmul/kernels/kernel.h). A 32-bit lane is one
+// row in both, so nothing moves between lanes: the low nibbles of a packed line become one int8
+// line and the high nibbles the next.
+//
+// Codes are looked up as value + largest, which is never negative. So one 32-bit shift folds a
+// scale into four bytes at once, and a block's eight lines can be summed in bytes.
+
+#include "matmul/exact/expand.h"
+
+#include "simd/dispatch.h"
+#include "simd/unroll.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "matmul/exact/expand.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace nibblas::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Words = hn::ScalableTag<uint32_t>;
+using V = hn::Vec<Words>;
+constexpr Words d;
+constexpr hn::Repartition<uint8_t, Words> d8;
+constexpr hn::Repartition<uint16_t, Words> d16;
+constexpr hn::Rebind<uint8_t, Words> narrow;
+constexpr hn::RebindToFloat<Words> df;
+constexpr int kLanes = hn::MaxLanes(d);
+
+/// Sets each row's lowest and highest scale, and returns the largest span.
+int find_scale_range(const uint8_t* scales, int blocks, ExpandedPanel& to) {
+  const hn::Full128<uint8_t> rows;
+  const auto one = hn::Set(rows, 1);
+  auto lowest = hn::Set(rows, kNoScale);
+  auto above = hn::Zero(rows);  // one more than the highest, which wraps kNoScale to 0
+  for (int block = 0; block < blocks; ++block) {
+    const auto line = hn::LoadU(rows, scales + block * kPanelRows);
+    lowest = hn::Min(lowest, line);
+    above = hn::Max(above, hn::Add(line, one));
+  }
+  hn::StoreU(lowest, rows, to.lowest);
+  hn::StoreU(hn::SaturatedSub(above, one), rows, to.highest);
+  int span = 0;
+  for (int row = 0; row < kPanelRows; ++row)
+    span = std::max(span, to.highest[row] - to.lowest[row]);
+  return span;
+}
+
+/// One block of one vector of rows.
+struct Block {
+  V words[4];
+  V shift;  ///< Capped at 31, which already rules the integer tiers out.
+};
+
+/// Walks one vector of rows through a panel, and gathers their statistics on the way.
+class RowReader {
+ public:
+  RowReader(const PackedPanels& from, int lane, bool folded, ExpandedPanel& to)
+      : codes_(reinterpret_cast<const uint32_t*>(from.codes) + lane),
+        scales_(from.scales + lane),
+        scales_out_(to.scales + lane),
+        folded_(folded),
+        lowest_bytes_(hn::LoadU(narrow, to.lowest + lane)),
+        lowest_(hn::PromoteTo(d, lowest_bytes_)),
+        nan_(hn::Zero(d)),
+        squares_(hn::Zero(df)) {}
+
+  HWY_INLINE Block read(int64_t index) {
+    Block block;
+    NIBBLAS_UNROLL
+    for (int i = 0; i < 4; ++i) block.words[i] = hn::Load(d, codes_ + (4 * index + i) * kPanelRows);
+    const auto bytes = hn::LoadU(narrow, scales_ + index * kPanelRows);
+    hn::StoreU(folded_ ? lowest_bytes_ : bytes, narrow, scales_out_ + index * kPanelRows);
+
+    const V scale = hn::PromoteTo(d, bytes);
+    const auto is_void = hn::Eq(scale, hn::Set(d, kNoScale));
+    nan_ = hn::Or(nan_, hn::IfThenElseZero(is_void, block.words[0]));
+    block.shift = hn::IfThenZeroElse(is_void, hn::Min(hn::Sub(scale, lowest_), hn::Set(d, 31)));
+    const V power_of_four = hn::Add(hn::ShiftLeft<24>(block.shift), hn::Set(d, 127 << 23));
+    squares_ = hn::Add(squares_, hn::BitCast(df, power_of_four));
+    return block;
+  }
+
+  void summarize(int lane, int largest, ExpandedPanel& to) const {
+    const auto block_bound = static_cast<float>(kBlock * largest * largest);
+    const float norm_squared = block_bound * hn::GetLane(hn::MaxOfLanes(df, squares_));
+    to.bounds.norm_squared = std::max(to.bounds.norm_squared, norm_squared);
+    uint8_t bits[8] = {};
+    hn::StoreMaskBits(d, hn::Ne(nan_, hn::Zero(d)), bits);
+    to.nan_rows |= (bits[0] | bits[1] << 8) << lane;
+  }
+
+ private:
+  const uint32_t* codes_;
+  const uint8_t* scales_;
+  uint8_t* scales_out_;
+  bool folded_;
+  hn::Vec<hn::Rebind<uint8_t, Words>> lowest_bytes_;
+  V lowest_;
+  V nan_;
+  hn::Vec<hn::RebindToFloat<Words>> squares_;
+};
+
+/// Writes eight lines of finish(raised values), and returns the raised values summed into the two
+/// 16-bit halves of each lane.
+template <class Finish>
+HWY_INLINE V write_lines(const V (&words)[4], hn::Vec<hn::Repartition<uint8_t, Words>> table,
+                         uint32_t* to, Finish finish) {
+  V total = hn::Zero(d);
+  NIBBLAS_UNROLL
+  for (int line = 0; line < 8; ++line) {
+    const V word = line % 2 == 0 ? words[line / 2] : hn::ShiftRight<4>(words[line / 2]);
+    const auto codes = hn::BitCast(d8, hn::And(word, hn::Set(d, 0x0F0F0F0F)));
+    const V raised = hn::BitCast(d, hn::TableLookupBytes(table, codes));
+    hn::Store(finish(raised), d, to + line * kPanelRows);
+    total = hn::Add(total, raised);
+  }
+  const V mask = hn::Set(d, 0x00FF00FF);
+  return hn::Add(hn::And(total, mask), hn::And(hn::ShiftRight<8>(total), mask));
+}
+
+HWY_INLINE V add_bytes(V a, V b) {
+  return hn::BitCast(d, hn::Add(hn::BitCast(d8, a), hn::BitCast(d8, b)));
+}
+
+template <Side kSide>
+HWY_INLINE void expand_blocks(const Expander& expander, RowReader& reader, int blocks, bool folded,
+                              const Int8Panel& to) {
+  const auto table = hn::LoadDup128(d8, expander.raised);
+  const auto bias = hn::Set(d8, kSide == Side::left ? expander.a_bias : 0);
+  const V largest = hn::BitCast(d, hn::Set(d8, expander.largest));
+  const V block_excess = hn::Set(d, kBlock * expander.largest);
+  const V a_bias = hn::Set(d, expander.a_bias);
+  const V fold_mask = hn::Set(d, folded ? ~0U : 0U);
+  V total_correction = hn::Zero(d);
+
+  for (int64_t index = 0; index < blocks; ++index) {
+    const Block block = reader.read(index);
+    const V fold = hn::And(block.shift, fold_mask);
+    const V offset = hn::BitCast(d, hn::Sub(bias, hn::BitCast(d8, hn::Shl(largest, fold))));
+    const V halves =
+        write_lines(block.words, table, to.lines + index * 8 * kPanelRows,
+                    [&](V raised) HWY_ATTR { return add_bytes(hn::Shl(raised, fold), offset); });
+    uint32_t* terms = to.terms + index * 2 * kPanelRows;
+    hn::Store(hn::Sub(block.shift, fold), d, terms);
+    if constexpr (kSide == Side::right) {
+      const V sum = hn::Add(hn::And(halves, hn::Set(d, 0xFFFF)), hn::ShiftRight<16>(halves));
+      const V correction = hn::Mul(hn::Shl(hn::Sub(block_excess, sum), fold), a_bias);
+      hn::Store(correction, d, terms + kPanelRows);
+      total_correction = hn::Add(total_correction, correction);
+    }
+  }
+  hn::Store(total_correction, d, to.total_correction);
+}
+
+/// The low halves of each lane of `low`, and the high halves of `high`.
+HWY_INLINE V join_halves(V low, V high) {
+  return hn::BitCast(d, hn::OddEven(hn::BitCast(d16, high), hn::BitCast(d16, low)));
+}
+
+template <Side kSide>
+HWY_INLINE void expand_pairs(const Expander& expander, RowReader& reader, int blocks,
+                             const Int8Panel& to) {
+  const auto table = hn::LoadDup128(d8, expander.raised);
+  const int bias = kSide == Side::left ? expander.a_bias : 0;
+  const V offset = hn::BitCast(d, hn::Set(d8, static_cast<uint8_t>(bias - expander.largest)));
+  const auto finish = [&](V raised) HWY_ATTR { return add_bytes(raised, offset); };
+  const auto block_excess = hn::Set(d16, kBlock * expander.largest);
+  const auto a_bias = hn::Set(d16, expander.a_bias);
+  const V zero = hn::Zero(d);
+
+  for (int64_t unit = 0; 2 * unit < blocks; ++unit) {
+    const Block x = reader.read(2 * unit);
+    const Block y =
+        2 * unit + 1 < blocks ? reader.read(2 * unit + 1) : Block{{zero, zero, zero, zero}, zero};
+    V low[4];
+    V high[4];
+    NIBBLAS_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      low[i] = join_halves(x.words[i], hn::ShiftLeft<16>(y.words[i]));
+      high[i] = join_halves(hn::ShiftRight<16>(x.words[i]), y.words[i]);
+    }
+    uint32_t* lines = to.lines + unit * 16 * kPanelRows;
+    const V sums = hn::Add(write_lines(low, table, lines, finish),
+                           write_lines(high, table, lines + 8 * kPanelRows, finish));
+    uint32_t* terms = to.terms + unit * 2 * kPanelRows;
+    hn::Store(join_halves(hn::Shl(hn::Set(d, 1), x.shift), hn::Shl(hn::Set(d, 1 << 16), y.shift)),
+              d, terms);
+    if constexpr (kSide == Side::right) {
+      const auto correction = hn::Mul(hn::Sub(block_excess, hn::BitCast(d16, sums)), a_bias);
+      hn::Store(hn::BitCast(d, correction), d, terms + kPanelRows);
+    }
+  }
+}
+
+template <Side kSide, bool kPaired>
+void expand(const Expander& expander, const PackedPanels& from, int blocks, ExpandedPanel& to) {
+  const int span = find_scale_range(from.scales, blocks, to);
+  const bool folded = !kPaired && span <= foldable_span(expander.largest);
+  to.bounds = {.folded = folded, .span = span};
+  to.nan_rows = 0;
+  for (int lane = 0; lane < kPanelRows; lane += kLanes) {
+    RowReader reader(from, lane, folded, to);
+    const Int8Panel lanes{to.int8.lines + lane, to.int8.terms + lane,
+                          to.int8.total_correction + lane};
+    if constexpr (kPaired) {
+      expand_pairs<kSide>(expander, reader, blocks, lanes);
+    } else {
+      expand_blocks<kSide>(expander, reader, blocks, folded, lanes);
+    }
+    reader.summarize(lane, expander.largest, to);
+  }
+}
+
+auto choose_expand(Side side, bool paired) {
+  if (side == Side::left) return paired ? expand<Side::left, true> : expand<Side::left, false>;
+  return paired ? expand<Side::right, true> : expand<Side::right, false>;
+}
+
+}  // namespace
+}  // namespace nibblas::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nibblas {
+
+Expander::Expander(Isa isa, const Int8Kernel& kernel, Format format, Side side)
+    : largest(largest_integer(describe(format).element)),
+      a_bias(kernel.a_bias),
+      expand_(NIBBLAS_DISPATCH(isa, choose_expand)(side, kernel.paired)) {
+  for (uint32_t code = 0; code < 16; ++code) {
+    raised[code] = static_cast<uint8_t>(largest + integer_value(describe(format).element, code));
+  }
+}
+
+}  // namespace nibblas
+#endif

@@ -1,0 +1,33 @@
+// AVX-VNNI, on the layout of kernel.h. The register tile is 4 x 24: twelve sums, three vectors of
+// B and one of A fill the 16 registers. The dot product is inline assembly because GCC 12 copies
+// the accumulator around the intrinsic.
+
+#include "matmul/kernels/int8_kernel.h"
+
+namespace nibblas {
+namespace {
+
+struct AvxVnni {
+  using Vec = uint32_t __attribute__((vector_size(32)));
+  static constexpr int kRows = 4;
+  static constexpr bool kPaired = false;
+  static constexpr uint8_t kBias = 128;
+  static constexpr int kRunBlocks = 8;  // 16 KiB, which eight register tiles go over
+
+  static void hide(Vec& v) { asm volatile("" : "+x"(v)); }
+  static Vec broadcast(const uint32_t* word) { return Vec{} + *word; }
+
+  static void dot(Vec& sum, Vec a, Vec b) {
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  }
+
+  [[gnu::always_inline]] static void step(auto& sums, const uint32_t* a, auto& b) {
+    broadcast_step<AvxVnni>(sums, a, b);
+  }
+};
+
+}  // namespace
+
+constinit const Int8Kernel kAvxVnniKernel = Int8KernelFor<AvxVnni>::make();
+
+}  // namespace nibblas

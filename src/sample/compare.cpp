@@ -1,0 +1,91 @@
+#include "nibblas/compare.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/check.h"
+#include "core/float_mode.h"
+#include "core/views.h"
+#include "formats/dense.h"
+
+namespace nibblas {
+namespace {
+
+void check_tolerance(const Tolerance& tolerance) {
+  const auto check = [](std::string_view what, double value) {
+    if (!std::isfinite(value) || value < 0) fail("{} must be 0 or more, not {}", what, value);
+  };
+  check("rtol", tolerance.rtol);
+  check("atol", tolerance.atol);
+  check("the largest error ratio", tolerance.max_error_ratio);
+}
+
+/// Element `index`, counted in row-major order.
+Dims position_of(int64_t index, const Dims& shape) {
+  Dims position = shape;
+  for (int axis = shape.size() - 1; axis >= 0; index /= shape[axis--]) {
+    position[axis] = index % shape[axis];
+  }
+  return position;
+}
+
+/// The elements from one position on, along the last axis.
+class RowReader {
+ public:
+  RowReader(const TensorView& view, const Dims& position)
+      : view_(view), stride_(view.rank() > 0 ? view.strides.back() : 0) {
+    for (int axis = 0; axis < view.rank(); ++axis) start_ += position[axis] * view.strides[axis];
+  }
+
+  double operator[](int64_t i) const {
+    return load_float(view_.data, view_.dtype, start_ + i * stride_);
+  }
+
+ private:
+  const TensorView& view_;
+  int64_t stride_;
+  int64_t start_ = 0;
+};
+
+}  // namespace
+
+Comparison compare(const TensorView& actual, const TensorView& expected, const Tolerance& tolerance,
+                   int64_t listed) {
+  const DefaultFloatMode float_mode;
+  check_tolerance(tolerance);
+  check_float(actual.dtype, "the actual tensor");
+  check_float(expected.dtype, "the expected tensor");
+  check_view(actual, "the actual tensor");
+  check_view(expected, "the expected tensor");
+  if (actual.shape != expected.shape) {
+    fail("the actual tensor has shape {}, and the expected one {}", to_string(actual.shape),
+         to_string(expected.shape));
+  }
+
+  Comparison result;
+  result.elements = element_count(actual.shape);
+  const int64_t row_length = actual.rank() > 0 ? actual.shape.back() : 1;
+  for (int64_t start = 0; start < result.elements; start += row_length) {
+    const Dims position = position_of(start, actual.shape);
+    const RowReader actual_row(actual, position);
+    const RowReader expected_row(expected, position);
+    for (int64_t i = 0; i < row_length; ++i) {
+      const double x = actual_row[i];
+      const double y = expected_row[i];
+      if (x == y || (std::isnan(x) && std::isnan(y))) continue;
+      if (const double error = std::abs(x - y); std::isfinite(error)) {
+        result.largest_error = std::max(result.largest_error, error);
+        if (error <= tolerance.atol + tolerance.rtol * std::abs(y)) continue;
+      }
+      if (result.misses++ < listed) {
+        result.first_misses.push_back({position_of(start + i, actual.shape), y, x});
+      }
+    }
+  }
+  result.passed = result.misses == 0 ||
+                  static_cast<double>(result.misses) / static_cast<double>(result.elements) <=
+                      tolerance.max_error_ratio;
+  return result;
+}
+
+}  // namespace nibblas

@@ -1,0 +1,90 @@
+// Transposes in registers.
+//
+// Shuffles are cheap only inside a vector's 16-byte blocks, so a wide vector is treated as several
+// tiles side by side: its blocks are loaded from or stored to different rows, which costs no
+// shuffle, and zip() does the rest inside each block.
+
+#if defined(NIBBLAS_SIMD_TRANSPOSE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NIBBLAS_SIMD_TRANSPOSE_INL_H
+#undef NIBBLAS_SIMD_TRANSPOSE_INL_H
+#else
+#define NIBBLAS_SIMD_TRANSPOSE_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+
+#include "simd/unroll.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nibblas::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class D>
+inline constexpr int kVectorBytes = hn::MaxLanes(D()) * sizeof(hn::TFromD<D>);
+
+/// A vector whose block i is the 16 bytes at `from + i * stride`.
+template <class D>
+HWY_INLINE hn::Vec<D> load_blocks(D d, const uint8_t* from, int64_t stride) {
+  if constexpr (kVectorBytes<D> == 16) {
+    return hn::BitCast(d, hn::LoadU(hn::Repartition<uint8_t, D>(), from));
+  } else {
+    const hn::Half<D> half;
+    const uint8_t* upper = from + kVectorBytes<D> / 32 * stride;
+    return hn::Combine(d, load_blocks(half, upper, stride), load_blocks(half, from, stride));
+  }
+}
+
+/// Stores block i of `v` at `to + i * stride`, for i below `count`.
+template <class D>
+HWY_INLINE void store_blocks(hn::Vec<D> v, D d, uint8_t* to, int64_t stride,
+                             int64_t count = kVectorBytes<D> / 16) {
+  if constexpr (kVectorBytes<D> == 16) {
+    const hn::Repartition<uint8_t, decltype(d)> d8;
+    if (count > 0) hn::StoreU(hn::BitCast(d8, v), d8, to);
+  } else {
+    constexpr int kHalf = kVectorBytes<D> / 32;
+    const hn::Half<D> half;
+    store_blocks(hn::LowerHalf(half, v), half, to, stride, count);
+    if (count > kHalf) {
+      store_blocks(hn::UpperHalf(half, v), half, to + kHalf * stride, stride, count - kHalf);
+    }
+  }
+}
+
+/// Interleaves the lanes of kRows vectors within each block: afterwards the blocks of v[0], v[1],
+/// ... read lane 0 of every input, then lane 1, and so on. If a block has kRows lanes, that is a
+/// transpose.
+template <int kRows, class D>
+HWY_INLINE void zip(D d, hn::Vec<D> (&v)[kRows]) {
+  NIBBLAS_UNROLL
+  for (int round = 1; round < kRows; round *= 2) {
+    hn::Vec<D> next[kRows];
+    NIBBLAS_UNROLL
+    for (int i = 0; i < kRows / 2; ++i) {
+      next[2 * i] = hn::InterleaveLower(d, v[i], v[i + kRows / 2]);
+      next[2 * i + 1] = hn::InterleaveUpper(d, v[i], v[i + kRows / 2]);
+    }
+    NIBBLAS_UNROLL
+    for (int i = 0; i < kRows; ++i) v[i] = next[i];
+  }
+}
+
+/// Transposes the 2 x 2 nibbles of each pair of bytes: `first` gets both low nibbles and `second`
+/// both high ones. That turns a 4-bit transpose into two byte transposes.
+template <class D>
+HWY_INLINE void transpose_nibbles(D d, hn::Vec<D>& first, hn::Vec<D>& second) {
+  const hn::Repartition<uint16_t, D> d16;
+  const auto a = hn::BitCast(d16, first);
+  const auto b = hn::BitCast(d16, second);
+  const auto change = hn::And(hn::Xor(hn::ShiftRight<4>(a), b), hn::Set(d16, 0x0F0F));
+  first = hn::BitCast(d, hn::Xor(a, hn::ShiftLeft<4>(change)));
+  second = hn::BitCast(d, hn::Xor(b, change));
+}
+
+}  // namespace nibblas::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

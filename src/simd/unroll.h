@@ -1,0 +1,4 @@
+#pragma once
+
+/// Unrolls the next loop fully, so that arrays of vectors that it indexes live in registers.
+#define NIBBLAS_UNROLL _Pragma("GCC unroll 32")
