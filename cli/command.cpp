@@ -1,0 +1,105 @@
+#include "command.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <vector>
+
+#include "nibblas/error.h"
+
+namespace nibblas::cli {
+namespace {
+
+template <class T>
+bool read_whole(std::string_view text, T& value) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end();
+}
+
+int parse_threads(std::string_view text) {
+  const int64_t threads = parse_size(text);
+  if (threads > kMaxThreads) throw ValueError(fmt::format("the limit is {}", kMaxThreads));
+  return static_cast<int>(threads);
+}
+
+}  // namespace
+
+int64_t parse_size(std::string_view text) {
+  int64_t value = 0;
+  if (!read_whole(text, value) || value < 0) {
+    throw ValueError(fmt::format("'{}' is not a whole number from 0 to 2^63 - 1", text));
+  }
+  return value;
+}
+
+double parse_number(std::string_view text) {
+  double value = 0;
+  if (!read_whole(text, value)) throw ValueError(fmt::format("'{}' is not a number", text));
+  return value;
+}
+
+Dims parse_shape(std::string_view text) {
+  Dims shape;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find_first_of("x,", start), text.size());
+    shape.push_back(
+        parse_size(CLI::detail::trim_copy(std::string(text.substr(start, end - start)))));
+    start = end + 1;
+  }
+  return shape;
+}
+
+void Flags::describe(const std::string& summary, const std::string& example) {
+  app_.description(summary)->footer("Example:\n  " + example);
+}
+
+void Flags::add(const std::string& names, const std::string& placeholder, const std::string& help,
+                Need need, const std::function<void(const std::string&)>& set) {
+  const auto set_or_name_flag = [names, set](const std::string& text) {
+    try {
+      set(text);
+    } catch (const Error& error) {
+      throw ValueError(fmt::format("{}: {}", names, error.what()));
+    }
+  };
+  app_.add_option_function<std::string>(names, set_or_name_flag, help)
+      ->type_name(placeholder)
+      ->required(need == Need::required);
+}
+
+void Flags::toggle(const std::string& names, const std::string& help, bool& target) {
+  app_.add_flag(names, target, help);
+}
+
+void Flags::context(Context& context) {
+  value("--threads", "N", "Default: all cores", context.threads, parse_threads);
+  value("--isa", "NAME", "Instruction set (see nibblas info). Default: NIBBLAS_ISA, or the fastest",
+        context.isa, parse_isa);
+}
+
+int run_command_line(std::span<const NamedCommand> commands, int argc, char** argv) {
+  CLI::App app("Block-scaled low-precision tensor operators", "nibblas");
+  app.set_version_flag("--version", fmt::format("nibblas {}", version()));
+  app.require_subcommand(0, 1);
+  app.footer("Example:\n  nibblas bench --m 4096 --n 4096 --k 4096");
+  app.get_formatter()->column_width(34);
+
+  std::vector<std::unique_ptr<Command>> made;
+  for (const NamedCommand& command : commands) {
+    Flags flags(*app.add_subcommand(command.name));
+    made.emplace_back(command.make())->declare(flags);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadInput;
+  }
+  for (size_t i = 0; i < commands.size(); ++i) {
+    if (app.got_subcommand(commands[i].name)) return made[i]->run();
+  }
+  fmt::print(stderr, "{}", app.help());
+  return kBadInput;
+}
+
+}  // namespace nibblas::cli

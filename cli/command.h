@@ -1,0 +1,79 @@
+// Declares subcommands and their flags. CLI11 does the parsing, in command.cpp alone, because it
+// takes many seconds to compile.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "nibblas/context.h"
+#include "nibblas/dims.h"
+
+namespace CLI {
+class App;
+}  // namespace CLI
+
+namespace nibblas::cli {
+
+inline constexpr int kMismatch = 1;
+inline constexpr int kBadInput = 2;
+
+enum class Need { optional, required };
+
+class Flags {
+ public:
+  explicit Flags(CLI::App& app) : app_(app) {}
+
+  void describe(const std::string& summary, const std::string& example);
+
+  /// A flag with a value, or a positional argument if `names` has no dash.
+  template <class Target, class Parse>
+  void value(const std::string& names, const std::string& placeholder, const std::string& help,
+             Target& target, Parse parse, Need need = Need::optional) {
+    add(names, placeholder, help, need,
+        [&target, parse](const std::string& text) { target = parse(text); });
+  }
+
+  template <class Target>
+  void path(const std::string& names, const std::string& help, Target& target,
+            Need need = Need::optional) {
+    value(names, "PATH", help, target, [](const std::string& text) { return text; }, need);
+  }
+
+  void toggle(const std::string& names, const std::string& help, bool& target);
+
+  /// --threads and --isa.
+  void context(Context& context);
+
+ private:
+  void add(const std::string& names, const std::string& placeholder, const std::string& help,
+           Need need, const std::function<void(const std::string&)>& set);
+
+  CLI::App& app_;
+};
+
+/// A whole number from 0 up, in decimal.
+int64_t parse_size(std::string_view text);
+double parse_number(std::string_view text);
+/// Sizes separated by 'x' or ','.
+Dims parse_shape(std::string_view text);
+
+class Command {
+ public:
+  virtual ~Command() = default;
+  virtual void declare(Flags& flags) = 0;
+  /// Returns the exit status.
+  virtual int run() = 0;
+};
+
+struct NamedCommand {
+  const char* name;
+  std::unique_ptr<Command> (*make)();
+};
+
+int run_command_line(std::span<const NamedCommand> commands, int argc, char** argv);
+
+}  // namespace nibblas::cli

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "command.h"
+
+namespace nibblas::cli {
+
+std::unique_ptr<Command> make_bench();
+std::unique_ptr<Command> make_compare();
+std::unique_ptr<Command> make_info();
+std::unique_ptr<Command> make_matmul();
+std::unique_ptr<Command> make_sample();
+
+}  // namespace nibblas::cli

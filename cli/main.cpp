@@ -1,0 +1,31 @@
+#include <cstdio>
+#include <exception>
+#include <new>
+
+#include "commands.h"
+
+namespace {
+
+int report(const char* problem) {
+  std::fflush(stdout);
+  std::fprintf(stderr, "nibblas: %s\n", problem);
+  return nibblas::cli::kBadInput;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  using namespace nibblas::cli;
+  constexpr NamedCommand kCommands[] = {
+      {"matmul", make_matmul}, {"sample", make_sample}, {"compare", make_compare},
+      {"bench", make_bench},   {"info", make_info},
+  };
+  try {
+    const int status = run_command_line(kCommands, argc, argv);
+    return std::fflush(stdout) == 0 ? status : report("cannot write to standard output");
+  } catch (const std::bad_alloc&) {
+    return report("there is not enough memory for these sizes");
+  } catch (const std::exception& error) {
+    return report(error.what());
+  }
+}

@@ -1,0 +1,74 @@
+#include "nibblas/sample.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <list>
+
+#include "commands.h"
+#include "nibblas/file.h"
+#include "nibblas/matmul.h"
+#include "product.h"
+
+namespace nibblas::cli {
+namespace {
+
+class Sample : public Command {
+ public:
+  void declare(Flags& flags) override {
+    flags.describe(
+        "Write random inputs and their exact product, under the names of Ascend's MXFP4 sample",
+        "nibblas sample --m 256 --n 512 --k 1024 --data full --seed 1");
+    product_.default_to(Format::mxfp4_e1m2, ScaleLayout::ascend);
+    product_.out_dtype = DType::bfloat16;
+    product_.declare(flags);
+    flags.value("--data", "KIND",
+                "sample, full, wide, gaussian, student-t or outliers. Default: sample", data_,
+                parse_sample_data);
+    flags.value("--seed", "N", "Default: 0", seed_, parse_size);
+    flags.path("--dir", "The folder that gets input/ and output/. Default: the current one",
+               folder_);
+    flags.context(context_);
+  }
+
+  int run() override {
+    fmt::print("{}", product_.describe());
+    const Tensor golden(product_.out_dtype, {product_.m, product_.n});
+    const auto [a, b] = draw_operands(product_.a().spec, product_.b().spec, data_, seed_, context_);
+    matmul(product_.a().oriented(a), product_.b().oriented(b), golden, {}, context_);
+
+    // All five are written before any appears, so that a full disk cannot leave a mixed set.
+    write("input/x1_gm.bin", a.codes.data, a.spec().code_bytes());
+    write("input/x1_scale_gm.bin", a.scales, a.spec().scale_bytes());
+    write("input/x2_gm.bin", b.codes.data, b.spec().code_bytes());
+    write("input/x2_scale_gm.bin", b.scales, b.spec().scale_bytes());
+    write("output/golden.bin", golden.data, golden.bytes());
+    for (OutputFile& file : files_) file.commit();
+
+    fmt::print("{}{}\n", written_,
+               sums_are_exact_in_float32(a, b, context_)
+                   ? "fp32 sums are exact in any order: a device must match bit for bit"
+                   : "fp32 sums may round, depending on their order: compare with a tolerance");
+    return 0;
+  }
+
+ private:
+  void write(const char* name, const void* data, int64_t bytes) {
+    files_.emplace_back(folder_ / name).write(data, bytes);
+    written_ += fmt::format("wrote {} ({} bytes)\n", (folder_ / name).string(), bytes);
+  }
+
+  ProductFlags product_;
+  SampleData data_ = SampleData::sample;
+  int64_t seed_ = 0;
+  std::filesystem::path folder_;
+  Context context_;
+  std::list<OutputFile> files_;
+  std::string written_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_sample() { return std::make_unique<Sample>(); }
+
+}  // namespace nibblas::cli
