@@ -1,0 +1,26 @@
+add_library(nibblas-reference STATIC support/reference.cpp)
+target_include_directories(nibblas-reference PUBLIC .)
+target_link_libraries(nibblas-reference PRIVATE ${MPFR_LIBRARY})
+
+add_executable(nibblas-spot-check support/spot_check.cpp)
+target_link_libraries(nibblas-spot-check PRIVATE nibblas-reference)
+
+add_executable(nibblas-tests
+  core/machine_test.cpp
+  core/tensor_test.cpp
+  io/file_test.cpp
+  matmul/arguments_test.cpp
+  matmul/concurrency_test.cpp
+  matmul/contract_test.cpp
+  matmul/memory_test.cpp
+  matmul/shapes_test.cpp
+  matmul/tiers_test.cpp
+  sample/sample_test.cpp
+  support/operands.cpp
+)
+target_include_directories(nibblas-tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(nibblas-tests PRIVATE nibblas::nibblas nibblas-reference GTest::gmock_main)
+
+include(GoogleTest)
+gtest_discover_tests(nibblas-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                     PROPERTIES TIMEOUT 600)

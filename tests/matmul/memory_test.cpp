@@ -1,0 +1,64 @@
+#include <sys/resource.h>
+
+#include "matmul/plan.h"
+#include "support/operands.h"
+
+namespace nibblas::test {
+namespace {
+
+TEST(MatmulMemory, APrepackedOperandStaysNearTheSizeOfItsInput) {
+  for (const int64_t k : {0, 1, 31, 33, 64, 330, 2880}) {
+    for (const int64_t n : {0, 1, 15, 17, 145, 161, 1024}) {
+      for (const BlockSpec& spec :
+           {BlockSpec{Format::mxfp4, {k, n}, 0}, BlockSpec{Format::mxfp4, {n, k}, 1}}) {
+        const BlockTensor owner(spec);
+        const BlockView b = owner;
+        const Prepacked packed = pack(spec.axis == 0 ? b : b.transposed());
+        EXPECT_EQ(packed.shape(), (Dims{k, n}));
+        EXPECT_LE(10 * packed.bytes(), 11 * (spec.code_bytes() + spec.scale_bytes()))
+            << k << " x " << n;
+      }
+    }
+  }
+}
+
+TEST(MatmulMemory, DefaultTilesFitTheScratchLimitForAnyShapeAndThreadCount) {
+  Random random(1);
+  const auto size = [&] { return int64_t{random.between(1, 1000)} << random.between(0, 16); };
+  for (int i = 0; i < 2000; ++i) {
+    const Task whole{0, {0, size()}, {0, size()}};
+    const int threads = random.among({1, 2, 7, 8, 9, 64, 192, 1024});
+    const Plan plan({&whole, 1}, size(), {}, {.threads = threads});
+    ASSERT_LE(plan.workers(), threads);
+    ASSERT_LE(plan.workers() * plan.scratch_per_worker(),
+              kSharedScratch / 2 + threads * kScratchPerThread);
+  }
+}
+
+TEST(MatmulMemory, ATilingOverTheScratchLimitIsRefused) {
+  const Task whole{0, {0, 8192}, {0, 8192}};
+  EXPECT_ERROR(Plan({&whole, 1}, 8192, Tiling{8192, 8192, 1024}, {}), ValueError, "scratch memory");
+}
+
+int64_t peak_resident_bytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss * 1024;
+}
+
+TEST(MatmulMemory, OperandsLargerThanTheScratchLimitAreNotCopied) {
+  // 48 rows that all point at one make 384 MiB of codes out of 8.
+  constexpr int64_t kDepth = int64_t{1} << 24;
+  const Stored row(constant_matrix(Element::e2m1, 1, kDepth, kHalf));
+  BlockView a = row.as_a();
+  a.codes.shape[0] = 48;
+  a.codes.strides[0] = a.scale_strides[0] = 0;
+
+  const int64_t before = peak_resident_bytes();
+  const Tensor out = multiply(a, a.transposed(), {.threads = 2}, {.tiling = Tiling{16, 16, 1024}});
+  EXPECT_LT(peak_resident_bytes() - before, kSharedScratch);
+  EXPECT_TRUE(same_bits(out, std::vector(size_t{48} * 48, 0x1p22F)));
+}
+
+}  // namespace
+}  // namespace nibblas::test
