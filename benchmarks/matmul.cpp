@@ -82,15 +82,16 @@ void run(const Case& job) {
   const Tensor out(DType::bfloat16, {job.m, job.n});
   const OnednnMatmul peer(expanded(a), expanded(b));
 
+  const double peak_before = measure_int8_peak();
   const std::vector<Timing> times = time_jobs({[&] { matmul(a, right, out); }, std::cref(peer)});
   if (!compare(peer.result(), out, {.rtol = 0.02, .atol = 0.1, .max_error_ratio = 1e-3}).passed) {
     throw std::runtime_error("the peer computed something else");
   }
+  const double peak = std::max(peak_before, measure_int8_peak());
   const double giga = 2e-9 * static_cast<double>(job.m * job.n * job.k);
   fmt::print("| {} | {:.4g} | {:.0f} | {:.0f}% | {:.0f} ({}) | {:.2f} |\n", job.label(),
-             times[0].best * 1e3, giga / times[0].best,
-             1e11 * giga / times[0].best / measure_int8_peak(), giga / times[1].best,
-             name(peer.dtype()), times[1].best / times[0].best);
+             times[0].best * 1e3, giga / times[0].best, 1e11 * giga / times[0].best / peak,
+             giga / times[1].best, name(peer.dtype()), times[1].best / times[0].best);
   std::fflush(stdout);
 }
 

@@ -73,8 +73,9 @@ class Bench : public Command {
     const Operand b = prepack_ ? Operand(pack(b_view, context_)) : b_view;
     const auto multiply = [&] { matmul(a, b, out, options_, context_); };
 
+    const double peak_before = measure_int8_peak(context_);
     const Timing timing = time_jobs({multiply}, budget_)[0];
-    const double peak = measure_int8_peak(context_);
+    const double peak = std::max(peak_before, measure_int8_peak(context_));
     TimeShares shares;
     context_.trace = &shares;
     multiply();

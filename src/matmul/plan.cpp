@@ -37,9 +37,10 @@ int64_t even_length(int64_t length, int64_t longest, int64_t step) {
 
 /// The largest tile that the caches and the scratch limit allow.
 Tiling largest_tile(int64_t k, int workers) {
-  // B's expanded part gets half of level 2.
+  // B's expanded part gets half of level 2. A K panel is about 1024, or a little more where that
+  // saves a whole panel.
   const int64_t b_bytes = std::clamp<int64_t>(l2_cache_bytes() / 2, 128 << 10, 768 << 10);
-  Tiling tile{.m = 1024, .k = even_length(k, b_bytes >= 512 << 10 ? 1536 : 1088, 2 * kBlock)};
+  Tiling tile{.m = 1024, .k = even_length(k, 1088, 2 * kBlock)};
   tile.n = round_down(std::min<int64_t>(b_bytes / tile.k, 1024), kMicroColumns);
   while (workers > 8 && scratch_needed(tile, k) > scratch_allowed_per_worker(workers)) {
     tile.m = round_down(tile.m * 3 / 4, kPanelRows);

@@ -22,12 +22,16 @@ struct Avx2 {
 
   static void dot(Vec& sum, Vec a, Vec b) {
     Vec product;
-    asm("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+x"(sum), "=x"(product) : "x"(a), "x"(b));
+    asm volatile("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0"
+                 : "+x"(sum), "=x"(product)
+                 : "x"(a), "x"(b));
   }
 
   static void dot_from_memory(Vec& sum, Vec a, const Vec& b) {
     Vec product;
-    asm("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+x"(sum), "=x"(product) : "x"(a), "m"(b));
+    asm volatile("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0"
+                 : "+x"(sum), "=x"(product)
+                 : "x"(a), "m"(b));
   }
 
   [[gnu::always_inline]] static void step(auto& sums, const uint32_t* a, auto& b) {

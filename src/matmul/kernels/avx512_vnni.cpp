@@ -18,7 +18,7 @@ struct Avx512Vnni {
   static Vec broadcast(const uint32_t* word) { return Vec{} + *word; }
 
   static void dot(Vec& sum, Vec a, Vec b) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
   }
 
   [[gnu::always_inline]] static void step(auto& sums, const uint32_t* a, auto& b) {

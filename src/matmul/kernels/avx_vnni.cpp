@@ -18,7 +18,7 @@ struct AvxVnni {
   static Vec broadcast(const uint32_t* word) { return Vec{} + *word; }
 
   static void dot(Vec& sum, Vec a, Vec b) {
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
   }
 
   [[gnu::always_inline]] static void step(auto& sums, const uint32_t* a, auto& b) {

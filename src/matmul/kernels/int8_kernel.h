@@ -4,6 +4,9 @@
 //   kRows                     rows of the register tile, which is one vector of each B panel wide
 //   kPaired, kBias            as in Int8Kernel
 //   kRunBlocks                if not paired: how many blocks of a micro-tile fit level 1 together
+//   broadcast(word)           one word in every lane
+//   dot(sum, a, b)            adds each lane's products to the sum
+//   hide(v)                   makes the compiler have v in a register here, and forget its value
 //   step(sums, a, b)          sums[row][panel] += dot(a[row] in every lane, the vector at b[panel])
 //   widen(pairs, f, g)        if paired: each int16 times f times g, neighbours summed into int32
 //
@@ -45,10 +48,11 @@ class RegisterTile {
 
   [[gnu::always_inline]] void multiply(int unit) {
     const int64_t start = int64_t{unit} * kUnitLines * kPanelRows;
-    const uint32_t* a = micro_.a.lines + start + row_;
+    const uint32_t* a = opaque(micro_.a.lines + start + row_);
     const uint32_t* b[kPanels];
     NIBBLAS_UNROLL
-    for (int panel = 0; panel < kPanels; ++panel) b[panel] = micro_.b[panel].lines + start + lane_;
+    for (int panel = 0; panel < kPanels; ++panel)
+      b[panel] = opaque(micro_.b[panel].lines + start + lane_);
     NIBBLAS_UNROLL
     for (int line = 0; line < kUnitLines; ++line) {
       const Vec* vectors[kPanels];
@@ -66,7 +70,8 @@ class RegisterTile {
     for (int panel = 0; panel < kPanels; ++panel) b_factors[panel] = b_term(panel, 2 * unit);
     NIBBLAS_UNROLL
     for (int row = 0; row < Dot::kRows; ++row) {
-      const Vec a_factor = Dot::broadcast(a_factors + row);
+      Vec a_factor = Dot::broadcast(a_factors + row);
+      Dot::hide(a_factor);  // a shift by a vector is cheaper than one by a scalar
       NIBBLAS_UNROLL
       for (int panel = 0; panel < kPanels; ++panel) {
         if constexpr (Dot::kPaired) {
@@ -109,6 +114,13 @@ class RegisterTile {
       NIBBLAS_UNROLL
       for (int panel = 0; panel < kPanels; ++panel) visit(row, panel, sums_[row][panel]);
     }
+  }
+
+  /// Keeps GCC from giving each unrolled access a pointer of its own, which spills.
+  template <class T>
+  static T* opaque(T* pointer) {
+    asm("" : "+r"(pointer));
+    return pointer;
   }
 
   static const Vec& at(const uint32_t* words) { return *reinterpret_cast<const Vec*>(words); }
@@ -155,27 +167,19 @@ class Int8KernelFor {
   using Vec = typename Dot::Vec;
   static constexpr int kUnitBlocks = Dot::kPaired ? 2 : 1;
 
-  /// Spreads the prefetch of a float64 micro-tile over the passes of a loop.
-  class Prefetcher {
-   public:
-    Prefetcher(const double* tile, int passes)
-        : next_(tile), end_(tile + kMicroElements), lines_(kMicroElements / 8 / (passes + 1) + 2) {}
-
-    void pass() {
-      for (int i = 0; i < lines_ && next_ != end_; ++i, next_ += 8) __builtin_prefetch(next_, 1, 2);
-    }
-
-   private:
-    const double* next_;
-    const double* end_;
-    int lines_;
-  };
+  /// One register tile's share of four lines a block, which fetches a micro-tile in 24 blocks.
+  static void prefetch_some(const char*& next) {
+    constexpr int kTiles = kPanelRows / Dot::kRows * (64 / sizeof(Vec));
+    constexpr int kBytes = 4 * 64 * kUnitBlocks / kTiles;
+    for (int at = 0; at < kBytes; at += 64) __builtin_prefetch(next + at, 1, 2);
+    next += kBytes;
+  }
 
   // The micro-tile comes by value, so that stores cannot alias its pointers.
   template <int kPanels>
   static void folded(const MicroTile micro, int blocks, int32_t* sums, const double* prefetch) {
     using Tile = RegisterTile<Dot, kPanels>;
-    Prefetcher prefetcher(prefetch, blocks);
+    const char* next = reinterpret_cast<const char*>(prefetch);
     for (int first = 0; first < blocks; first += Dot::kRunBlocks) {
       const int end = first + Dot::kRunBlocks < blocks ? first + Dot::kRunBlocks : blocks;
       Tile::for_each(micro, [&](Tile tile) {
@@ -186,7 +190,7 @@ class Int8KernelFor {
         }
         for (int block = first; block < end; ++block) {
           tile.multiply(block);
-          prefetcher.pass();
+          prefetch_some(next);
         }
         tile.store(sums);
       });
@@ -196,11 +200,11 @@ class Int8KernelFor {
   template <int kPanels>
   static void shifted(const MicroTile micro, int blocks, int32_t* sums, const double* prefetch) {
     using Tile = RegisterTile<Dot, kPanels>;
-    Prefetcher prefetcher(prefetch, blocks / kUnitBlocks);
+    const char* next = reinterpret_cast<const char*>(prefetch);
     Tile::for_each(micro, [&](Tile tile) { tile.clear(sums); });
     for (int unit = 0; unit * kUnitBlocks < blocks; ++unit) {
-      prefetcher.pass();
       Tile::for_each(micro, [&](Tile tile) {
+        prefetch_some(next);
         tile.start_with_correction(unit);
         tile.multiply(unit);
         tile.add_scaled_to(unit, sums);
@@ -241,17 +245,21 @@ class Int8KernelFor {
   }
 };
 
-/// A `step` for instruction sets that broadcast each row's word from memory. `Dot` provides
-/// broadcast(word) and dot(sum, a, b); with only kHeld registers for B, also dot_from_memory.
+/// A `step` for instruction sets that broadcast each row's word from memory. With only kHeld
+/// registers for B, `Dot` provides dot_from_memory for the last vector.
 template <class Dot, int kHeld = kMicroPanels, class Vec, int kRows, int kPanels>
 [[gnu::always_inline]] inline void broadcast_step(Vec (&sums)[kRows][kPanels], const uint32_t* a,
                                                   const Vec* (&b)[kPanels]) {
   Vec held[kPanels];
   NIBBLAS_UNROLL
-  for (int panel = 0; panel < kPanels && panel < kHeld; ++panel) held[panel] = *b[panel];
+  for (int panel = 0; panel < kPanels && panel < kHeld; ++panel) {
+    held[panel] = *b[panel];
+    Dot::hide(held[panel]);
+  }
   NIBBLAS_UNROLL
   for (int row = 0; row < kRows; ++row) {
-    const Vec word = Dot::broadcast(a + row);
+    Vec word = Dot::broadcast(a + row);
+    Dot::hide(word);
     NIBBLAS_UNROLL
     for (int panel = 0; panel < kPanels && panel < kHeld; ++panel) {
       Dot::dot(sums[row][panel], word, held[panel]);
