@@ -42,7 +42,8 @@ void ProductFlags::declare(Flags& flags) {
               format_, parse_format);
   flags.value("--a-format", "NAME", "Format of A alone", a_.format, parse_format);
   flags.value("--b-format", "NAME", "Format of B alone", b_.format, parse_format);
-  flags.value("--layout", "NAME", noting("Scale layout: plain or ascend", layout_), layout_,
+  flags.value("--layout", "NAME",
+              noting("Scale layout: plain, ascend, swizzled or ascend_nz", layout_), layout_,
               parse_scale_layout);
   flags.toggle("--trans-a", "A is stored [K, M], not [M, K]", a_.transposed);
   flags.toggle("--trans-b", "B is stored [N, K], not [K, N]", b_.transposed);

@@ -12,6 +12,7 @@ add_library(nibblas SHARED
   core/views.cpp
   formats/block_matrix.cpp
   formats/block_tensor.cpp
+  formats/block_views.cpp
   io/file.cpp
   matmul/driver.cpp
   matmul/epilogue.cpp
@@ -57,7 +58,7 @@ target_include_directories(nibblas
 target_compile_features(nibblas PUBLIC cxx_std_20)
 target_compile_options(nibblas PRIVATE -fno-semantic-interposition)
 target_link_options(nibblas PRIVATE LINKER:--as-needed LINKER:-Bsymbolic-functions)
-target_link_libraries(nibblas PRIVATE OpenMP::OpenMP_CXX hwy::hwy fmt::fmt)
+target_link_libraries(nibblas PRIVATE OpenMP::OpenMP_CXX hwy::hwy fmt::fmt nlohmann_json::nlohmann_json)
 set_property(SOURCE core/machine.cpp PROPERTY COMPILE_DEFINITIONS NIBBLAS_VERSION="${PROJECT_VERSION}")
 set_target_properties(nibblas PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

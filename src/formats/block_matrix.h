@@ -4,7 +4,6 @@
 #include <string_view>
 
 #include "core/integer.h"
-#include "core/views.h"
 #include "formats/block_formats.h"
 #include "formats/scale_layout.h"
 #include "nibblas/block_tensor.h"
@@ -38,15 +37,7 @@ struct BlockMatrix {
   uint8_t scale(int64_t row, int64_t block) const { return scales[scale_map.offset(row, block)]; }
 };
 
-struct BlockFootprint {
-  Footprint codes;
-  Footprint scales;
-};
-
-/// Checks that the view can be walked, and says where it lies. `what` names it in errors.
-BlockFootprint check_view(const BlockView& view, std::string_view what);
-
-/// Checks that the view is a matrix whose 4-bit codes pair along one of its axes.
+/// Checks that the view is an MXFP4 matrix whose codes pair along one of its axes.
 BlockMatrix as_matrix(const BlockView& view, std::string_view what);
 
 }  // namespace nibblas

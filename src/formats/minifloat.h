@@ -2,6 +2,7 @@
 // with subnormals.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <limits>
@@ -39,14 +40,36 @@ struct Minifloat {
   }
 
   constexpr double largest() const { return decode(largest_code); }
+
+  /// The exponent of the largest value.
+  constexpr int largest_exponent() const {
+    return static_cast<int>(largest_code >> mantissa_bits) - bias;
+  }
+
+  /// The code of a magnitude below 2^100, to nearest with ties to even, counting on past
+  /// largest_code. Adding a float whose last place is the code's makes the hardware round.
+  constexpr uint32_t encode_magnitude(float magnitude) const {
+    const auto lowest = static_cast<uint32_t>(128 - bias);
+    const uint32_t exponent = std::max(std::bit_cast<uint32_t>(magnitude) >> 23, lowest);
+    const uint32_t magic = (exponent + 23 - mantissa_bits) << 23;
+    const auto sum = std::bit_cast<uint32_t>(magnitude + std::bit_cast<float>(magic));
+    return sum - magic + ((exponent - lowest) << mantissa_bits);
+  }
 };
 
 inline constexpr Minifloat kE2M1{2, 1, 1, 0x7};
 inline constexpr Minifloat kE1M2{1, 2, 1, 0x7};
+inline constexpr Minifloat kE2M3{2, 3, 1, 0x1F};
+inline constexpr Minifloat kE3M2{3, 2, 3, 0x1F};
+inline constexpr Minifloat kE4M3{4, 3, 7, 0x7E};
+inline constexpr Minifloat kE5M2{5, 2, 15, 0x7B, true};
+/// MXINT8's magnitudes, 0 to 127/64. Its codes are these in two's complement.
+inline constexpr Minifloat kE1M6{1, 6, 1, 0x7F};
 inline constexpr Minifloat kFloat16{5, 10, 15, 0x7BFF, true};
-inline constexpr Minifloat kBFloat16{8, 7, 127, 0x7F7F, true};
 
 inline constexpr uint32_t kFloat32NaN = 0x7FC00000;
+inline constexpr uint32_t kFloat32Infinity = 0x7F800000;
+inline constexpr uint32_t kFloat32Magnitude = 0x7FFFFFFF;
 
 /// E8M0 byte c means 2^(c - kE8M0Bias).
 inline constexpr int kE8M0Bias = 127;

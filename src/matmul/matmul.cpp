@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "core/views.h"
+#include "formats/block_views.h"
 #include "matmul/driver.h"
 
 namespace nibblas {
@@ -14,9 +15,7 @@ Source checked_source(const Operand& operand, Side side, const Footprint& out) {
   }
   const auto& view = std::get<BlockView>(operand);
   const std::string_view what = side == Side::left ? "a" : "b";
-  const BlockFootprint footprint = check_view(view, what);
-  check_disjoint(out, footprint.codes, what);
-  check_disjoint(out, footprint.scales, what);
+  for (const Footprint& part : check_view(view, what)) check_disjoint(out, part, what);
   return make_source(view, side);
 }
 

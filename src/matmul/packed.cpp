@@ -122,10 +122,10 @@ void gather_scales(const BlockMatrix& matrix, Range rows, Range blocks, uint8_t*
   const ScaleMap map = matrix.scale_map;
   int64_t row_offsets[kPanelRows];
   for (int row = 0; row < kPanelRows; ++row) {
-    row_offsets[row] = map.row_offset(std::min(rows.begin + row, rows.end() - 1));
+    row_offsets[row] = map.rows.offset(std::min(rows.begin + row, rows.end() - 1));
   }
   for (int64_t block = blocks.begin; block < blocks.end(); ++block, to += kPanelRows) {
-    const uint8_t* from = matrix.scales + map.block_offset(block);
+    const uint8_t* from = matrix.scales + map.blocks.offset(block);
     NIBBLAS_UNROLL
     for (int row = 0; row < kPanelRows; ++row) to[row] = from[row_offsets[row]];
   }

@@ -24,7 +24,7 @@ Prepacked::Storage copy_compactly(const BlockMatrix& matrix) {
   copy.codes = codes;
   copy.pitch = pitch;
   copy.scales = scales;
-  copy.scale_map = {ScaleLayout::plain, blocks, 1};
+  copy.scale_map = {{blocks}, {1}};
   for (int64_t line = 0; line < lines && pitch > 0; ++line) {
     std::memcpy(codes + line * pitch, matrix.codes + line * matrix.pitch, pitch);
   }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numbers>
 
 #include "core/names.h"
@@ -103,6 +104,8 @@ BlockTensor draw_matrix(const BlockSpec& spec, SampleData data, Random random,
   constexpr int64_t kBandRows = 128;  // a cache line of codes when rows lie side by side
   BlockTensor tensor(spec);
   const BlockMatrix matrix = as_matrix(tensor, "a sample");
+  std::memset(tensor.codes.data, 0, spec.code_bytes());
+  std::memset(tensor.scales, 0, spec.scale_bytes());
   if (matrix.depth == 0) return tensor;
   const Minifloat& element = describe(spec.format).element;
   const Random channels = random.branch(~uint64_t{0});

@@ -69,19 +69,18 @@ class RowReader {
         squares_(hn::Zero(df)) {}
 
   HWY_INLINE Block read(int64_t index) {
-    Block block;
-    NIBBLAS_UNROLL
-    for (int i = 0; i < 4; ++i) block.words[i] = hn::Load(d, codes_ + (4 * index + i) * kPanelRows);
+    const uint32_t* words = codes_ + 4 * index * kPanelRows;
+    const auto line = [&](int i) HWY_ATTR { return hn::Load(d, words + i * kPanelRows); };
     const auto bytes = hn::LoadU(narrow, scales_ + index * kPanelRows);
     hn::StoreU(folded_ ? lowest_bytes_ : bytes, narrow, scales_out_ + index * kPanelRows);
 
     const V scale = hn::PromoteTo(d, bytes);
     const auto is_void = hn::Eq(scale, hn::Set(d, kNoScale));
-    nan_ = hn::Or(nan_, hn::IfThenElseZero(is_void, block.words[0]));
-    block.shift = hn::IfThenZeroElse(is_void, hn::Min(hn::Sub(scale, lowest_), hn::Set(d, 31)));
-    const V power_of_four = hn::Add(hn::ShiftLeft<24>(block.shift), hn::Set(d, 127 << 23));
+    nan_ = hn::Or(nan_, hn::IfThenElseZero(is_void, line(0)));
+    const V shift = hn::IfThenZeroElse(is_void, hn::Min(hn::Sub(scale, lowest_), hn::Set(d, 31)));
+    const V power_of_four = hn::Add(hn::ShiftLeft<24>(shift), hn::Set(d, 127 << 23));
     squares_ = hn::Add(squares_, hn::BitCast(df, power_of_four));
-    return block;
+    return {{line(0), line(1), line(2), line(3)}, shift};
   }
 
   void summarize(int lane, int largest, ExpandedPanel& to) const {
