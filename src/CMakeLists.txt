@@ -13,6 +13,7 @@ add_library(nibblas SHARED
   formats/block_matrix.cpp
   formats/block_tensor.cpp
   formats/block_views.cpp
+  formats/code_table.cpp
   io/file.cpp
   matmul/driver.cpp
   matmul/epilogue.cpp
@@ -29,6 +30,17 @@ add_library(nibblas SHARED
   matmul/plan.cpp
   matmul/source.cpp
   matmul/tiling.cpp
+  quantize/block_scales.cpp
+  quantize/cast.cpp
+  quantize/decode.cpp
+  quantize/encode.cpp
+  quantize/gguf.cpp
+  quantize/nz.cpp
+  quantize/quantize.cpp
+  quantize/recipe.cpp
+  quantize/scales.cpp
+  quantize/tiles.cpp
+  quantize/transfer.cpp
   sample/compare.cpp
   sample/draw.cpp
   sample/exactness.cpp
@@ -56,7 +68,7 @@ target_include_directories(nibblas
          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE .)
 target_compile_features(nibblas PUBLIC cxx_std_20)
-target_compile_options(nibblas PRIVATE -fno-semantic-interposition)
+target_compile_options(nibblas PRIVATE -fno-semantic-interposition -fno-trapping-math -fno-math-errno)
 target_link_options(nibblas PRIVATE LINKER:--as-needed LINKER:-Bsymbolic-functions)
 target_link_libraries(nibblas PRIVATE OpenMP::OpenMP_CXX hwy::hwy fmt::fmt nlohmann_json::nlohmann_json)
 set_property(SOURCE core/machine.cpp PROPERTY COMPILE_DEFINITIONS NIBBLAS_VERSION="${PROJECT_VERSION}")

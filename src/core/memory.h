@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <memory>
@@ -24,6 +25,11 @@ T load(const void* address) {
 template <class T>
 void store(void* address, T value) {
   std::memcpy(address, &value, sizeof value);
+}
+
+/// Fetches into level 2. The address is a number because it may lie outside every object.
+inline void prefetch_address(uintptr_t address) {
+  __builtin_prefetch(std::bit_cast<const void*>(address), 0, 2);
 }
 
 /// Deals out parts of one block of memory. Without a block it only adds up their sizes, so the

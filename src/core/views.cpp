@@ -66,8 +66,20 @@ void check_disjoint(const Footprint& output, const Footprint& input, std::string
   if (output.overlaps(input)) fail("the output overlaps {} in memory", input_name);
 }
 
+void check_same_shape(const Dims& x, const Dims& out) {
+  if (x != out) fail("x has shape {}, but out has shape {}", to_string(x), to_string(out));
+}
+
+bool is_contiguous(const TensorView& view) {
+  const Dims strides = contiguous_strides(view.dtype, view.shape);
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    if (view.shape[axis] > 1 && view.strides[axis] != strides[axis]) return false;
+  }
+  return true;
+}
+
 void check_float(DType dtype, std::string_view what) {
-  if (dtype != DType::float32 && dtype != DType::bfloat16 && dtype != DType::float16) {
+  if (!is_float(dtype)) {
     fail<TypeError>("{} must be float32, bfloat16 or float16, not {}", what, name(dtype));
   }
 }

@@ -28,7 +28,16 @@ Footprint check_output(const MutableTensorView& view, std::string_view what);
 
 void check_disjoint(const Footprint& output, const Footprint& input, std::string_view input_name);
 
-/// Requires float32, bfloat16 or float16.
+void check_same_shape(const Dims& x, const Dims& out);
+
+/// Whether the view is laid out row-major, whatever the strides of its unit axes.
+bool is_contiguous(const TensorView& view);
+
+inline bool is_float(DType dtype) {
+  return dtype == DType::float32 || dtype == DType::bfloat16 || dtype == DType::float16;
+}
+
+/// Requires is_float.
 void check_float(DType dtype, std::string_view what);
 
 }  // namespace nibblas

@@ -84,4 +84,11 @@ ScaleAxis scale_axis(const BlockView& view, int axis) {
   return {view.scale_strides[axis], size};
 }
 
+int64_t scale_offset(const BlockView& view, const Dims& position) {
+  int64_t offset = 0;
+  for (int axis = 0; axis < position.size(); ++axis)
+    offset += scale_axis(view, axis).offset(position[axis]);
+  return offset;
+}
+
 }  // namespace nibblas

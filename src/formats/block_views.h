@@ -21,4 +21,7 @@ Dims block_counts(const BlockView& view);
 
 ScaleAxis scale_axis(const BlockView& view, int axis);
 
+/// In bytes. `position` counts blocks along the blocked axis, and may leave out trailing axes.
+int64_t scale_offset(const BlockView& view, const Dims& position);
+
 }  // namespace nibblas

@@ -2,12 +2,21 @@
 
 #include <bit>
 #include <cstdint>
+#include <type_traits>
 
 #include "core/memory.h"
 #include "formats/minifloat.h"
 #include "nibblas/dtype.h"
 
 namespace nibblas {
+
+/// Calls visit with a type whose `value` is `dtype`: float32, bfloat16 or float16.
+template <class Visit>
+[[gnu::always_inline]] inline void with_float_dtype(DType dtype, Visit visit) {
+  if (dtype == DType::float32) return visit(std::integral_constant<DType, DType::float32>());
+  if (dtype == DType::bfloat16) return visit(std::integral_constant<DType, DType::bfloat16>());
+  visit(std::integral_constant<DType, DType::float16>());
+}
 
 /// Element `offset` of float32, bfloat16 or float16 data.
 inline float load_float(const void* data, DType dtype, int64_t offset) {

@@ -55,6 +55,16 @@ struct Minifloat {
     const auto sum = std::bit_cast<uint32_t>(magnitude + std::bit_cast<float>(magic));
     return sum - magic + ((exponent - lowest) << mantissa_bits);
   }
+
+  /// The value of a finite code without its sign. Read as if normal, a subnormal comes out as v,
+  /// and its value is 2v less the smallest normal; for a normal, that would exceed v.
+  constexpr float decode_magnitude(uint32_t code) const {
+    const uint32_t as_normal =
+        (code << (23 - mantissa_bits)) + (static_cast<uint32_t>(127 - bias) << 23);
+    const auto smallest_normal = std::bit_cast<float>(static_cast<uint32_t>(128 - bias) << 23);
+    const float as_subnormal = 2 * std::bit_cast<float>(as_normal) - smallest_normal;
+    return std::bit_cast<float>(std::min(as_normal, std::bit_cast<uint32_t>(as_subnormal)));
+  }
 };
 
 inline constexpr Minifloat kE2M1{2, 1, 1, 0x7};

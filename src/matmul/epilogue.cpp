@@ -46,10 +46,9 @@ void finish_rows(const Epilogue& epilogue, Range rows, Range columns, const floa
 
 void run_epilogue(const Epilogue& epilogue, Range rows, Range columns, const float* sums,
                   int64_t pitch, const float* bias) {
-  const auto finish = epilogue.out_dtype == DType::float32    ? finish_rows<DType::float32>
-                      : epilogue.out_dtype == DType::bfloat16 ? finish_rows<DType::bfloat16>
-                                                              : finish_rows<DType::float16>;
-  finish(epilogue, rows, columns, sums, pitch, bias);
+  with_float_dtype(epilogue.out_dtype, [&](auto dtype) HWY_ATTR {
+    finish_rows<dtype.value>(epilogue, rows, columns, sums, pitch, bias);
+  });
 }
 
 }  // namespace

@@ -36,13 +36,16 @@ int64_t even_length(int64_t length, int64_t longest, int64_t step) {
 }
 
 /// The largest tile that the caches and the scratch limit allow.
-Tiling largest_tile(int64_t k, int workers) {
+Tiling largest_tile(int64_t m, int64_t n, int64_t k, int workers) {
   // B's expanded part gets half of level 2. A K panel is about 1024, or a little more where that
   // saves a whole panel.
   const int64_t b_bytes = std::clamp<int64_t>(l2_cache_bytes() / 2, 128 << 10, 768 << 10);
-  Tiling tile{.m = 1024, .k = even_length(k, 1088, 2 * kBlock)};
-  tile.n = round_down(std::min<int64_t>(b_bytes / tile.k, 1024), kMicroColumns);
-  while (workers > 8 && scratch_needed(tile, k) > scratch_allowed_per_worker(workers)) {
+  Tiling tile{.m = std::min<int64_t>(piece_length(m, 1, kPanelRows), 1024),
+              .k = even_length(k, 1088, 2 * kBlock)};
+  tile.n =
+      round_down(std::min({b_bytes / tile.k, piece_length(n, 1, kMicroColumns), int64_t{1024}}),
+                 kMicroColumns);
+  while (scratch_needed(tile, k) > scratch_allowed_per_worker(workers)) {
     tile.m = round_down(tile.m * 3 / 4, kPanelRows);
   }
   return tile;
@@ -52,7 +55,7 @@ Tiling largest_tile(int64_t k, int workers) {
 Tiling choose_tiling(int64_t m, int64_t n, int64_t k, int workers) {
   // Expanding one element costs about as much as this many multiply-adds.
   constexpr int64_t kExpandCost = 8;
-  const Tiling largest = largest_tile(k, workers);
+  const Tiling largest = largest_tile(m, n, k, workers);
   m = std::max<int64_t>(m, 1);
   const int64_t fewest_columns = std::max<int64_t>(ceil_div(n, largest.n), 1);
 

@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "core/float_mode.h"
+#include "core/index.h"
 #include "core/views.h"
 #include "formats/dense.h"
 
@@ -20,22 +21,13 @@ void check_tolerance(const Tolerance& tolerance) {
   check("the largest error ratio", tolerance.max_error_ratio);
 }
 
-/// Element `index`, counted in row-major order.
-Dims position_of(int64_t index, const Dims& shape) {
-  Dims position = shape;
-  for (int axis = shape.size() - 1; axis >= 0; index /= shape[axis--]) {
-    position[axis] = index % shape[axis];
-  }
-  return position;
-}
-
 /// The elements from one position on, along the last axis.
 class RowReader {
  public:
   RowReader(const TensorView& view, const Dims& position)
-      : view_(view), stride_(view.rank() > 0 ? view.strides.back() : 0) {
-    for (int axis = 0; axis < view.rank(); ++axis) start_ += position[axis] * view.strides[axis];
-  }
+      : view_(view),
+        stride_(view.rank() > 0 ? view.strides.back() : 0),
+        start_(offset_of(position, view.strides)) {}
 
   double operator[](int64_t i) const {
     return load_float(view_.data, view_.dtype, start_ + i * stride_);
@@ -44,7 +36,7 @@ class RowReader {
  private:
   const TensorView& view_;
   int64_t stride_;
-  int64_t start_ = 0;
+  int64_t start_;
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
-// float32 vectors to float32, bfloat16 and float16 memory. Highway 1.0's conversions truncate on
+// float32 vectors from and to float32, bfloat16 and float16 memory, at any alignment.
+// Highway 1.0's conversions truncate on
 // some targets, and vcvtneps2bf16 flushes subnormals, so the rounding is done here.
 
 #if defined(NIBBLAS_SIMD_DENSE_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -47,25 +48,78 @@ HWY_INLINE auto float16_bits(D d, hn::Vec<D> v) {
   return hn::IfThenElse(hn::RebindMask(di, hn::IsNaN(v)), hn::Set(di, 0x7E00), bits);
 }
 
-/// Rounds to nearest, ties to even, and stores at any alignment. Every NaN becomes the positive
+/// Rounds to nearest, ties to even, into the low bits of each lane. Every NaN becomes the positive
 /// quiet one.
 template <DType kDType, class D>
-HWY_INLINE void store_floats(hn::Vec<D> v, D d, uint8_t* to) {
+HWY_INLINE auto float_bits(D d, hn::Vec<D> v) {
   const hn::RebindToUnsigned<D> du;
   const hn::RebindToSigned<D> di;
-  const hn::Rebind<uint16_t, D> d16;
   const auto bits = hn::IfThenElse(hn::RebindMask(du, hn::IsNaN(v)), hn::Set(du, kFloat32NaN),
                                    hn::BitCast(du, v));
-  const auto store_bytes = [to](auto lanes) HWY_ATTR {
-    const hn::Repartition<uint8_t, hn::DFromV<decltype(lanes)>> d8;
-    hn::StoreU(hn::BitCast(d8, lanes), d8, to);
-  };
   if constexpr (kDType == DType::float32) {
-    store_bytes(bits);
+    return hn::BitCast(di, bits);
   } else if constexpr (kDType == DType::bfloat16) {
-    store_bytes(hn::DemoteTo(d16, hn::BitCast(di, shift_right_to_even<16>(bits))));
+    return hn::BitCast(di, shift_right_to_even<16>(bits));
   } else {
-    store_bytes(hn::DemoteTo(d16, float16_bits(d, v)));
+    return float16_bits(d, v);
+  }
+}
+
+/// The bytes that store `v` as kDType: a whole vector of them, or half of one.
+template <DType kDType, class D>
+HWY_INLINE auto float_bytes(D d, hn::Vec<D> v) {
+  if constexpr (kDType == DType::float32) {
+    return hn::BitCast(hn::Repartition<uint8_t, D>(), float_bits<kDType>(d, v));
+  } else {
+    const hn::Rebind<uint16_t, D> d16;
+    return hn::BitCast(hn::Repartition<uint8_t, decltype(d16)>(),
+                       hn::DemoteTo(d16, float_bits<kDType>(d, v)));
+  }
+}
+
+template <DType kDType, class D>
+HWY_INLINE void store_floats(hn::Vec<D> v, D d, uint8_t* to) {
+  const auto bytes = float_bytes<kDType>(d, v);
+  hn::StoreU(bytes, hn::DFromV<decltype(bytes)>(), to);
+}
+
+/// Stores two vectors past the caches, at an address aligned to one.
+template <DType kDType, class D>
+HWY_INLINE void stream_floats(hn::Vec<D> first, hn::Vec<D> second, D d, uint8_t* to) {
+  const hn::Repartition<uint8_t, D> d8;
+  if constexpr (kDType == DType::float32) {
+    hn::Stream(float_bytes<kDType>(d, first), d8, to);
+    hn::Stream(float_bytes<kDType>(d, second), d8, to + hn::MaxLanes(d8));
+  } else {
+    const hn::Repartition<uint16_t, D> d16;
+    const auto halves = hn::ConcatEven(d16, hn::BitCast(d16, float_bits<kDType>(d, second)),
+                                       hn::BitCast(d16, float_bits<kDType>(d, first)));
+    hn::Stream(hn::BitCast(d8, halves), d8, to);
+  }
+}
+
+template <DType kDType, class D>
+HWY_INLINE hn::Vec<D> load_floats(D d, const uint8_t* from) {
+  if constexpr (kDType == DType::float32) {
+    return hn::BitCast(d, hn::LoadU(hn::Repartition<uint8_t, D>(), from));
+  } else {
+    const hn::Rebind<uint16_t, D> d16;
+    const hn::RebindToUnsigned<D> du;
+    const auto halves =
+        hn::BitCast(d16, hn::LoadU(hn::Repartition<uint8_t, decltype(d16)>(), from));
+    if constexpr (kDType == DType::bfloat16) {
+      return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(du, halves)));
+    } else if constexpr (HWY_TARGET != HWY_SSSE3) {
+      return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), halves));
+    } else {
+      // Highway's own emulation turns infinity and NaN into finite values.
+      const auto words = hn::PromoteTo(du, halves);
+      const auto magnitude = hn::ShiftLeft<13>(hn::And(words, hn::Set(du, 0x7FFF)));
+      const auto special = hn::Gt(magnitude, hn::Set(du, kFloat16.largest_code << 13));
+      const auto scaled = hn::BitCast(du, hn::Mul(hn::BitCast(d, magnitude), hn::Set(d, 0x1p112F)));
+      const auto bits = hn::Or(scaled, hn::IfThenElseZero(special, hn::Set(du, kFloat32Infinity)));
+      return hn::BitCast(d, hn::Or(bits, hn::ShiftLeft<31>(hn::ShiftRight<15>(words))));
+    }
   }
 }
 

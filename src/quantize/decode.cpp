@@ -1,0 +1,162 @@
+// Each row of a tile takes two steps. Its codes become bfloat16 in a buffer, which holds every
+// code's value exactly and takes half the work of float32. Then those are widened, scaled and
+// rounded straight into the output.
+
+#include "quantize/decode.h"
+
+#include <cstring>
+
+#include "formats/code_table.h"
+#include "formats/dense.h"
+#include "quantize/transfer.h"
+#include "simd/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "quantize/decode.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "quantize/factors-inl.h"
+#include "simd/dense-inl.h"
+#include "simd/minifloat-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nibblas::HWY_NAMESPACE {
+namespace {
+
+using V = hn::Vec<Floats>;
+constexpr Floats d;
+constexpr Halves d16;
+constexpr int kLanes = hn::MaxLanes(d);
+constexpr int kStep = 2 * kLanes;
+
+/// Calls decode(address) for each kBytes of codes, and stores the vector that it returns.
+template <int kBytes, class Decode>
+HWY_INLINE void decode_vectors(const uint8_t* codes, int64_t bytes, uint16_t* to, Decode decode) {
+  int64_t at = 0;
+  for (; at + kBytes <= bytes; at += kBytes, to += kStep) hn::StoreU(decode(codes + at), d16, to);
+  if (at == bytes) return;
+  uint8_t edge[kBytes] = {};
+  std::memcpy(edge, codes + at, bytes - at);
+  hn::StoreU(decode(edge), d16, to);
+}
+
+HWY_INLINE void codes_to_bfloat16(DType dtype, int bits, const CodeTable& table,
+                                  const uint8_t* codes, int64_t count, uint16_t* to) {
+  const SmallCodeTable small(table.low, table.high);
+  const hn::Rebind<uint8_t, Floats> byte_per_float;
+  if (bits == 4) {
+    decode_vectors<kLanes>(codes, ceil_div(count, 2), to, [&](const uint8_t* from) HWY_ATTR {
+      const auto pairs = hn::PromoteTo(Ints(), hn::LoadU(byte_per_float, from));
+      const auto apart =
+          hn::And(hn::Or(pairs, hn::ShiftLeft<12>(pairs)), hn::Set(Ints(), 0x000F000F));
+      return small(hn::BitCast(d16, apart));
+    });
+  } else if (table.minifloat != nullptr) {
+    const Minifloat type = *table.minifloat;
+    decode_vectors<kStep>(codes, count, to, [&](const uint8_t* from) HWY_ATTR {
+      return decode_to_bfloat16(type, small,
+                                hn::PromoteTo(d16, hn::LoadU(hn::Rebind<uint8_t, Halves>(), from)));
+    });
+  } else if (dtype == DType::int8) {
+    decode_vectors<kStep>(codes, count, to, [&](const uint8_t* from) HWY_ATTR {
+      const auto pairs =
+          hn::BitCast(Ints(), hn::PromoteTo(d16, hn::LoadU(hn::Rebind<uint8_t, Halves>(), from)));
+      const auto value = [](hn::Vec<Ints> top_byte) HWY_ATTR {
+        return hn::BitCast(Ints(), hn::Mul(hn::ConvertTo(d, top_byte), hn::Set(d, 0x1p-30F)));
+      };
+      const auto odd = value(hn::And(hn::ShiftLeft<8>(pairs), hn::Set(Ints(), -(1 << 24))));
+      return hn::OddEven(hn::BitCast(d16, odd),
+                         hn::BitCast(d16, hn::ShiftRight<16>(value(hn::ShiftLeft<24>(pairs)))));
+    });
+  } else {
+    for (int64_t i = 0; i < count; ++i) to[i] = table.bfloat16[codes[i]];
+  }
+}
+
+/// Writes value(at, 0) and value(at, 1), two vectors at a time.
+template <DType kDType, class Value>
+HWY_INLINE void write_row(uint8_t* to, int64_t count, bool streams, Value value) {
+  constexpr int kBytes = kFloatBytes<kDType>;
+  int64_t at = 0;
+  if (streams && reinterpret_cast<uintptr_t>(to) % (4 * kLanes) == 0) {
+    for (; at + kStep <= count; at += kStep)
+      stream_floats<kDType>(value(at, 0), value(at, 1), d, to + at * kBytes);
+  }
+  for (; at < count; at += kStep) {
+    uint8_t edge[kStep * kBytes];
+    uint8_t* target = at + kStep <= count ? to + at * kBytes : edge;
+    store_floats<kDType>(value(at, 0), d, target);
+    store_floats<kDType>(value(at, 1), d, target + kLanes * kBytes);
+    if (target == edge) std::memcpy(to + at * kBytes, edge, (count - at) * kBytes);
+  }
+}
+
+template <DType kDType, bool kPerLane>
+void decode_rows(const TileState& state, const TensorView& codes, std::optional<Format> format,
+                 uint8_t* out, int64_t stride, bool streams) {
+  static constexpr float kOne = 1;
+  const CodeTable& table = code_table(codes.dtype);
+  const int bits = storage_bits(codes.dtype);
+  const uint8_t* from = element_address(codes, state.tile.codes);
+  const int64_t from_stride = state.grid.rows().codes * bits / 8;
+  const int64_t count = state.tile.columns.size;
+  auto* halves = reinterpret_cast<uint16_t*>(state.buffers.codes);
+  for (int64_t row = 0; row < state.tile.rows.size; ++row) {
+    codes_to_bfloat16(codes.dtype, bits, table, from + row * from_stride, count, halves);
+    const Factors factors = format ? row_factors(state, *format, row) : Factors{&kOne, 63};
+    write_row<kDType>(
+        out + row * stride * kFloatBytes<kDType>, count, streams, [&](int64_t at, int i) HWY_ATTR {
+          const V element =
+              load_floats<DType::bfloat16>(d, state.buffers.codes + 2 * (at + i * kLanes));
+          return hn::Mul(element, load_factors<kPerLane>(factors, at, i));
+        });
+  }
+}
+
+void decode_tile(const TileState& state, const TensorView& codes, std::optional<Format> format,
+                 const MutableTensorView& out) {
+  const TileGrid& grid = state.grid;
+  const Tile& tile = state.tile;
+  const bool direct = grid.columns().dense == 1 || tile.columns.size == 1;
+  uint8_t* to =
+      direct ? element_address(out, tile.dense) : reinterpret_cast<uint8_t*>(state.buffers.values);
+  const bool per_lane = format && row_factors(state, *format, 0).shift == 0;
+  with_float_dtype(out.dtype, [&](auto dtype) HWY_ATTR {
+    const auto decode = per_lane ? decode_rows<dtype.value, true> : decode_rows<dtype.value, false>;
+    decode(state, codes, format, to, direct ? grid.rows().dense : grid.pitch(),
+           direct && grid.streams());
+  });
+  if (!direct) write_values(state, out);
+}
+
+void narrow_tile(const TileState& state, const MutableTensorView& out) {
+  with_float_dtype(out.dtype, [&](auto dtype) HWY_ATTR {
+    for (int64_t row = 0; row < state.tile.rows.size; ++row) {
+      const float* values = state.buffers.values + row * state.grid.pitch();
+      write_row<dtype.value>(element_address(out, state.tile.codes + row * state.grid.rows().codes),
+                             state.tile.columns.size, state.grid.streams(),
+                             [&](int64_t at, int i)
+                                 HWY_ATTR { return hn::Load(d, values + at + i * kLanes); });
+    }
+  });
+}
+
+}  // namespace
+}  // namespace nibblas::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nibblas {
+
+void decode_tile(Isa isa, const TileState& state, const TensorView& codes,
+                 std::optional<Format> format, const MutableTensorView& out) {
+  NIBBLAS_DISPATCH(isa, decode_tile)(state, codes, format, out);
+}
+
+void narrow_tile(Isa isa, const TileState& state, const MutableTensorView& out) {
+  NIBBLAS_DISPATCH(isa, narrow_tile)(state, out);
+}
+
+}  // namespace nibblas
+#endif

@@ -1,0 +1,122 @@
+// Cuts a dense tensor and its codes, of any rank and strides, into two-dimensional tiles.
+//
+// A tile's columns run along the axis on which the codes are contiguous. If that is the blocked
+// axis, each row holds whole blocks. Otherwise the rows run along the blocked axis, and the tile is
+// one block high: every column is a block.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+
+#include "core/integer.h"
+#include "formats/scale_layout.h"
+#include "nibblas/block_tensor.h"
+#include "nibblas/context.h"
+
+namespace nibblas {
+
+/// Kernels work on whole groups of this many elements, and their buffers leave room for it.
+inline constexpr int kElementGroup = 64;
+
+/// The strides of one axis, or of several merged, in each array. They count elements.
+struct TileAxis {
+  int64_t extent = 1;
+  int64_t dense = 0;
+  int64_t codes = 0;
+  int64_t global = 0;
+  ScaleAxis scales = {};
+  bool blocked = false;
+};
+
+struct Tile {
+  Range rows;
+  Range columns;
+  // The offsets of its first element.
+  int64_t dense = 0;
+  int64_t codes = 0;
+  int64_t global = 0;
+  /// In bytes, and without the parts of its own two axes.
+  int64_t scales = 0;
+};
+
+class TileGrid {
+ public:
+  /// For casts: nothing is blocked.
+  TileGrid(const TensorView& dense, const TensorView& codes);
+  /// `width` is how many columns a tile takes when they are not the blocked axis.
+  TileGrid(const TensorView& dense, const BlockView& blocks, int64_t width);
+
+  const TileAxis& rows() const { return rows_; }
+  const TileAxis& columns() const { return columns_; }
+  int block() const { return block_; }
+
+  /// Elements from one row of a tile's buffer to the next: whole blocks, and a multiple of 16.
+  int64_t pitch() const { return pitch_; }
+  /// The elements that a tile's buffer needs room for.
+  int64_t capacity() const {
+    return round_up(tile_rows_ * pitch_, 16 * kElementGroup) + kElementGroup;
+  }
+  /// Whether the output is too large to be worth keeping in the caches.
+  bool streams() const { return elements_ >= int64_t{4} << 20; }
+
+  int workers(const Context& context) const;
+  /// Calls visit(tile, worker) for each tile, in parallel.
+  void for_each(int workers, const Context& context,
+                const std::function<void(const Tile&, int)>& visit) const;
+
+  /// The blocks of a tile, numbered as kernels number them: row by row, padding included.
+  int64_t block_count(const Tile& tile) const {
+    return rows_.blocked ? tile.columns.size : tile.rows.size * (pitch_ / block_);
+  }
+
+  /// Calls visit(number, byte offset of its scale) for each block of the tile.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each_scale(const Tile& tile, Visit visit) const;
+
+  /// Calls visit(first number, count, offset, stride) for each row of the tile's global scales.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each_global_run(const Tile& tile, Visit visit) const {
+    if (rows_.blocked) return visit(0, tile.columns.size, tile.global, columns_.global);
+    if (rows_.global == 0) return visit(0, block_count(tile), tile.global, 0);
+    const int64_t count = pitch_ / block_;
+    for (int64_t row = 0; row < tile.rows.size; ++row)
+      visit(row * count, count, tile.global + row * rows_.global, 0);
+  }
+
+ private:
+  void arrange(std::span<TileAxis> axes, int code_bits, int64_t width);
+  Tile tile(int64_t index) const;
+
+  TileAxis rows_;
+  TileAxis columns_;
+  std::array<TileAxis, kMaxRank> outer_;
+  int outer_count_ = 0;
+  int block_ = 1;
+  int64_t elements_ = 0;
+  int64_t tile_rows_ = 1;
+  int64_t tile_columns_ = 1;
+  int64_t pitch_ = 0;
+};
+
+template <class Visit>
+inline void TileGrid::for_each_scale(const Tile& tile, Visit visit) const {
+  const bool down = rows_.blocked;
+  const Range rows = down ? Range{tile.rows.begin / block_, 1} : tile.rows;
+  const Range columns =
+      down ? tile.columns : Range{tile.columns.begin / block_, ceil_div(tile.columns.size, block_)};
+  const ScaleAxis axis = columns_.scales;
+  const int64_t per_row = pitch_ / block_;
+  for (int64_t row = 0; row < rows.size; ++row) {
+    const int64_t first = row * per_row;
+    const int64_t base = tile.scales + rows_.scales.offset(rows.begin + row);
+    if (axis.stride == axis.group && axis.group <= 2) {  // contiguous, so this loop vectorizes
+      for (int64_t i = 0; i < columns.size; ++i) visit(first + i, base + columns.begin + i);
+    } else {
+      for (int64_t i = 0; i < columns.size; ++i)
+        visit(first + i, base + axis.offset(columns.begin + i));
+    }
+  }
+}
+
+}  // namespace nibblas

@@ -1,0 +1,150 @@
+#include "quantize/transfer.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "formats/dense.h"
+#include "simd/dispatch.h"
+#include "simd/unroll.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "quantize/transfer.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "simd/dense-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nibblas::HWY_NAMESPACE {
+namespace {
+
+template <DType kDType>
+void widen_rows(const uint8_t* from, int64_t stride, int64_t rows, int64_t columns, float* to,
+                int64_t pitch) {
+  const hn::ScalableTag<float> d;
+  constexpr int kLanes = hn::MaxLanes(d);
+  constexpr int kBytes = kFloatBytes<kDType>;
+  for (int64_t row = 0; row < rows; ++row, to += pitch) {
+    const uint8_t* line = from + row * stride * kBytes;
+    int64_t column = 0;
+    for (; column + 4 * kLanes <= columns; column += 4 * kLanes) {
+      NIBBLAS_UNROLL
+      for (int64_t i = column; i < column + 4 * kLanes; i += kLanes)
+        hn::Store(load_floats<kDType>(d, line + i * kBytes), d, to + i);
+    }
+    for (; column + kLanes <= columns; column += kLanes)
+      hn::Store(load_floats<kDType>(d, line + column * kBytes), d, to + column);
+    for (; column < pitch; column += kLanes) {
+      uint8_t edge[kLanes * kBytes] = {};
+      if (column < columns) std::memcpy(edge, line + column * kBytes, (columns - column) * kBytes);
+      hn::Store(load_floats<kDType>(d, edge), d, to + column);
+    }
+  }
+}
+
+void widen_tile(DType dtype, const uint8_t* from, int64_t stride, const Tile& tile, float* to,
+                int64_t pitch) {
+  with_float_dtype(dtype, [&](auto type) HWY_ATTR {
+    widen_rows<type.value>(from, stride, tile.rows.size, tile.columns.size, to, pitch);
+  });
+}
+
+/// In place: `count` codes become half as many bytes.
+void pair_nibbles(uint8_t* codes, int64_t count) {
+  const hn::ScalableTag<uint8_t> d;
+  const hn::ScalableTag<uint16_t> d16;
+  constexpr int kLanes = hn::MaxLanes(d);
+  const auto paired = [&](int64_t at) HWY_ATTR {
+    const auto two = hn::BitCast(d16, hn::Load(d, codes + at));
+    return hn::BitCast(d, hn::Or(two, hn::ShiftRight<4>(two)));
+  };
+  for (int64_t at = 0; at < count; at += 2 * kLanes) {
+    hn::Store(hn::ConcatEven(d, paired(at + kLanes), paired(at)), d, codes + at / 2);
+  }
+}
+
+/// A copy whose whole cache lines bypass the caches.
+void stream_bytes(uint8_t* to, const uint8_t* from, int64_t bytes) {
+  const hn::ScalableTag<uint8_t> d;
+  const auto head = std::min<int64_t>(-reinterpret_cast<uintptr_t>(to) % kCacheLine, bytes);
+  const int64_t end = head + round_down(bytes - head, kCacheLine);
+  if (head > 0) std::memcpy(to, from, head);
+  for (int64_t at = head; at < end; at += hn::MaxLanes(d))
+    hn::Stream(hn::LoadU(d, from + at), d, to + at);
+  if (end < bytes) std::memcpy(to + end, from + end, bytes - end);
+}
+
+void write_codes(const TileGrid& grid, const Tile& tile, uint8_t* buffer,
+                 const MutableTensorView& codes) {
+  const int bits = storage_bits(codes.dtype);
+  const int64_t bytes = ceil_div(tile.columns.size * bits, 8);
+  const int64_t pitch = grid.pitch() * bits / 8;
+  const int64_t stride = grid.rows().codes * bits / 8;
+  uint8_t* to = element_address(codes, tile.codes);
+  if (bits == 4) pair_nibbles(buffer, tile.rows.size * grid.pitch());
+
+  const bool joined = bytes == pitch && stride == pitch;
+  const int64_t run = joined ? bytes * tile.rows.size : bytes;
+  for (int64_t row = 0; row < (joined ? 1 : tile.rows.size); ++row) {
+    if (grid.streams()) {
+      stream_bytes(to + row * stride, buffer + row * pitch, run);
+    } else {
+      std::memcpy(to + row * stride, buffer + row * pitch, run);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace nibblas::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nibblas {
+namespace {
+
+void copy_strided(const TensorView& from, const MutableTensorView& to) {
+  const int bytes = storage_bits(from.dtype) / 8;
+  for (int64_t j = 0; j < from.shape[1]; ++j) {
+    for (int64_t i = 0; i < from.shape[0]; ++i) {
+      std::memcpy(element_address(to, i * to.strides[0] + j * to.strides[1]),
+                  element_address(from, i * from.strides[0] + j * from.strides[1]), bytes);
+    }
+  }
+}
+
+template <class Void>
+BasicTensorView<Void> tile_of(const BasicTensorView<Void>& dense, const TileGrid& grid,
+                              const Tile& tile) {
+  return {element_address(dense, tile.dense),
+          dense.dtype,
+          {tile.rows.size, tile.columns.size},
+          {grid.rows().dense, grid.columns().dense}};
+}
+
+}  // namespace
+
+void read_values(Isa isa, const TileState& state, const TensorView& dense) {
+  const auto& [grid, tile, buffers] = state;
+  const uint8_t* from = element_address(dense, tile.dense);
+  int64_t stride = grid.rows().dense;
+  if (grid.columns().dense != 1 && tile.columns.size > 1) {
+    const TensorView part = tile_of(dense, grid, tile);
+    copy_strided(part, {buffers.factors, dense.dtype, part.shape, {grid.pitch(), 1}});
+    from = reinterpret_cast<const uint8_t*>(buffers.factors);
+    stride = grid.pitch();
+  }
+  NIBBLAS_DISPATCH(isa, widen_tile)(dense.dtype, from, stride, tile, buffers.values, grid.pitch());
+}
+
+void write_values(const TileState& state, const MutableTensorView& dense) {
+  const auto& [grid, tile, buffers] = state;
+  const MutableTensorView part = tile_of(dense, grid, tile);
+  copy_strided({buffers.values, dense.dtype, part.shape, {grid.pitch(), 1}}, part);
+}
+
+void write_codes(Isa isa, const TileState& state, const MutableTensorView& codes) {
+  NIBBLAS_DISPATCH(isa, write_codes)(state.grid, state.tile, state.buffers.codes, codes);
+}
+
+}  // namespace nibblas
+#endif
