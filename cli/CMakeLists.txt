@@ -10,4 +10,4 @@ add_executable(nibblas-cli
   sample.cpp
 )
 set_target_properties(nibblas-cli PROPERTIES OUTPUT_NAME nibblas)
-target_link_libraries(nibblas-cli PRIVATE nibblas::nibblas CLI11::CLI11 fmt::fmt)
+target_link_libraries(nibblas-cli PRIVATE nibblas::nibblas CLI11::CLI11 ${nibblas_fmt})

@@ -17,3 +17,13 @@ add_compile_options($<$<CONFIG:>:-O3> $<$<CONFIG:>:-DNDEBUG>)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_compile_options(-march=x86-64-v2)
 endif()
+add_link_options(LINKER:--as-needed)
+
+# A wheel's module and command each hold all they need, apart from the compiler's own libraries.
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
+  set(nibblas_linkage STATIC)
+  set(nibblas_fmt fmt::fmt-header-only)
+else()
+  set(nibblas_linkage SHARED)
+  set(nibblas_fmt fmt::fmt)
+endif()

@@ -1,4 +1,4 @@
-add_library(nibblas SHARED
+add_library(nibblas ${nibblas_linkage}
   core/cgroup.cpp
   core/context.cpp
   core/dims.cpp
@@ -14,6 +14,7 @@ add_library(nibblas SHARED
   formats/block_tensor.cpp
   formats/block_views.cpp
   formats/code_table.cpp
+  formats/slice.cpp
   io/file.cpp
   matmul/driver.cpp
   matmul/epilogue.cpp
@@ -69,8 +70,8 @@ target_include_directories(nibblas
   PRIVATE .)
 target_compile_features(nibblas PUBLIC cxx_std_20)
 target_compile_options(nibblas PRIVATE -fno-semantic-interposition -fno-trapping-math -fno-math-errno)
-target_link_options(nibblas PRIVATE LINKER:--as-needed LINKER:-Bsymbolic-functions)
-target_link_libraries(nibblas PRIVATE OpenMP::OpenMP_CXX hwy::hwy fmt::fmt nlohmann_json::nlohmann_json)
+target_link_options(nibblas PRIVATE LINKER:-Bsymbolic-functions)
+target_link_libraries(nibblas PRIVATE OpenMP::OpenMP_CXX hwy::hwy ${nibblas_fmt} nlohmann_json::nlohmann_json)
 set_property(SOURCE core/machine.cpp PROPERTY COMPILE_DEFINITIONS NIBBLAS_VERSION="${PROJECT_VERSION}")
-set_target_properties(nibblas PROPERTIES
+set_target_properties(nibblas PROPERTIES POSITION_INDEPENDENT_CODE ON
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -15,7 +15,9 @@ add_executable(nibblas-tests
   matmul/memory_test.cpp
   matmul/shapes_test.cpp
   matmul/tiers_test.cpp
+  quantize/quantize_test.cpp
   sample/sample_test.cpp
+  support/block_reference.cpp
   support/operands.cpp
 )
 target_include_directories(nibblas-tests PRIVATE ${PROJECT_SOURCE_DIR}/src)

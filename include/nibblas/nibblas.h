@@ -10,6 +10,7 @@
 #include "nibblas/matmul.h"
 #include "nibblas/quantize.h"
 #include "nibblas/sample.h"
+#include "nibblas/slice.h"
 #include "nibblas/tensor.h"
 #include "nibblas/tiling.h"
 #include "nibblas/timing.h"

@@ -37,6 +37,7 @@ TEST_F(MatmulArguments, ShapesMustAgree) {
 TEST_F(MatmulArguments, TypesMustFit) {
   EXPECT_ERROR(matmul(a, b, Tensor(DType::e2m1, {4, 6})), TypeError, "out must be float32");
   EXPECT_ERROR(matmul(a, b, out, {.bias = Tensor(DType::e2m1, {6})}), TypeError, "bias must be");
+  EXPECT_ERROR(matmul(BlockTensor({Format::mxfp8, {4, 64}}), b, out), TypeError, "a is mxfp8");
   EXPECT_ERROR(matmul(pack(b), b, out), TypeError, "only the right operand");
 }
 

@@ -12,6 +12,8 @@ TEST(MatmulMemory, APrepackedOperandStaysNearTheSizeOfItsInput) {
       for (const BlockSpec& spec :
            {BlockSpec{Format::mxfp4, {k, n}, 0}, BlockSpec{Format::mxfp4, {n, k}, 1}}) {
         const BlockTensor owner(spec);
+        std::memset(owner.codes.data, 0, spec.code_bytes());
+        std::memset(owner.scales, 0, spec.scale_bytes());
         const BlockView b = owner;
         const Prepacked packed = pack(spec.axis == 0 ? b : b.transposed());
         EXPECT_EQ(packed.shape(), (Dims{k, n}));

@@ -6,10 +6,10 @@ namespace nibblas::test {
 
 Matrix Random::matrix(Element element, int64_t rows, int64_t depth, int low, int high) {
   Matrix result(element, rows, depth);
-  uint64_t bits = 0;
-  for (size_t i = 0; i < result.codes.size(); ++i, bits >>= 4) {
-    if (i % 16 == 0) bits = engine_();
-    result.codes[i] = bits & 15;
+  uint64_t nibbles = 0;
+  for (size_t i = 0; i < result.codes.size(); ++i, nibbles >>= 4) {
+    if (i % 16 == 0) nibbles = bits();
+    result.codes[i] = nibbles & 15;
   }
   for (uint8_t& scale : result.scales) scale = between(low, high);
   return result;

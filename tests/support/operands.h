@@ -1,11 +1,11 @@
 // Reference matrices, laid out as matmul's operands by the index formulas of docs/formats.md.
 #pragma once
 
-#include <random>
 #include <set>
 #include <span>
 
 #include "support/harness.h"
+#include "support/random.h"
 #include "support/reference.h"
 
 namespace nibblas::test {
@@ -19,22 +19,12 @@ inline constexpr uint8_t kOne = 2;
 inline constexpr uint8_t kSix = 7;
 inline constexpr uint8_t kMinus = 8;
 
-class Random {
+class Random : public Dice {
  public:
-  explicit Random(uint64_t seed) : engine_(seed) {}
-
-  int between(int low, int high) { return low + static_cast<int>(engine_() % (high - low + 1)); }
-  bool coin() { return between(0, 1) == 1; }
-  template <class T>
-  T among(std::initializer_list<T> choices) {
-    return choices.begin()[engine_() % choices.size()];
-  }
+  using Dice::Dice;
 
   /// Any codes, under scale bytes from `low` to `high`.
   Matrix matrix(Element element, int64_t rows, int64_t depth, int low, int high);
-
- private:
-  std::mt19937_64 engine_;
 };
 
 Matrix constant_matrix(Element element, int64_t rows, int64_t depth, uint8_t code,

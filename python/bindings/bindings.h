@@ -1,0 +1,56 @@
+// The extension module is private. It turns arrays into views and calls the library; the Python
+// modules beside it give the public names, defaults and docstrings.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include <memory>
+#include <string_view>
+
+#include "nibblas/block_tensor.h"
+
+namespace nibblas::python {
+
+namespace nb = nanobind;
+
+/// Keeps memory alive. It may be released without the GIL.
+using Owner = std::shared_ptr<const void>;
+
+struct Array {
+  TensorView view;
+  Owner owner;
+  bool writable = true;
+  bool is_torch = false;
+
+  /// Throws ValueError if the memory is read-only.
+  MutableTensorView as_output() const;
+};
+
+struct Blocks {
+  BlockView view;
+  Owner owner;
+  bool writable = true;
+
+  static Blocks owning(const BlockTensor& tensor) {
+    return {tensor, std::make_shared<BlockTensor>(tensor)};
+  }
+};
+
+Dims to_dims(nb::handle sequence, std::string_view what);
+nb::tuple to_tuple(const Dims& dims);
+
+/// 4-bit codes of `shape` in an array of bytes, or wider codes one to an element. The array may
+/// also be contiguous with its last axes split or merged.
+TensorView view_codes(const Array& bytes, DType dtype, const Dims& shape, std::string_view what);
+
+/// Codes as the bytes that hold them.
+TensorView code_bytes(const TensorView& codes);
+
+void bind_array(nb::module_& module);
+void bind_blocks(nb::module_& module);
+void bind_operators(nb::module_& module);
+
+}  // namespace nibblas::python

@@ -1,0 +1,34 @@
+#include "bindings.h"
+#include "nibblas/error.h"
+#include "nibblas/machine.h"
+
+NB_MODULE(_core, module) {
+  using namespace nibblas;
+  namespace nb = nanobind;
+
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const ValueError& error) {
+      PyErr_SetString(PyExc_ValueError, error.what());
+    } catch (const TypeError& error) {
+      PyErr_SetString(PyExc_TypeError, error.what());
+    } catch (const FileError& error) {
+      PyErr_SetString(PyExc_OSError, error.what());
+    }
+  });
+  // Tensors in module globals outlive this module at exit, which is no leak.
+  nb::set_leak_warnings(false);
+
+  module.attr("version") = version();
+  module.def("dtype_name", [](std::string_view text) { return name(parse_dtype(text)); });
+  module.def("formats", [] {
+    nb::list names;
+    for (const Format format : all_formats()) names.append(name(format));
+    return names;
+  });
+
+  python::bind_array(module);
+  python::bind_blocks(module);
+  python::bind_operators(module);
+}

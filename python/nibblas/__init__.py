@@ -1,0 +1,32 @@
+"""Block-scaled low-precision tensors: MXFP4/6/8, MXINT8, NVFP4 and HiFloat4.
+
+Operators take NumPy arrays (with ml_dtypes) and CPU torch tensors without a copy, return the kind
+that came in, and release the GIL while they run.
+"""
+
+from . import _core
+from ._block_tensor import BlockTensor
+from ._layouts import from_gguf, from_nz, to_gguf, to_nz
+from ._matmul import Prepacked, matmul, pack
+from ._packed_tensor import PackedTensor
+from ._quantize import cast, dequantize, quantize
+
+__version__: str = _core.version
+
+FORMATS: tuple[str, ...] = tuple(_core.formats())
+
+__all__ = [
+    "FORMATS",
+    "BlockTensor",
+    "PackedTensor",
+    "Prepacked",
+    "cast",
+    "dequantize",
+    "from_gguf",
+    "from_nz",
+    "matmul",
+    "pack",
+    "quantize",
+    "to_gguf",
+    "to_nz",
+]

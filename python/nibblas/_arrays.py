@@ -1,0 +1,130 @@
+"""NumPy arrays and torch tensors to and from the extension's views. Torch is never imported."""
+
+from __future__ import annotations
+
+import functools
+import math
+import sys
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from . import _core
+
+Array: TypeAlias = Any
+"""A NumPy array or a CPU torch tensor."""
+
+DType: TypeAlias = Any
+"""A name such as "bf16" or "bfloat16", or a NumPy, ml_dtypes or torch dtype."""
+
+FOUR_BIT = frozenset({"e2m1", "e1m2", "hif4", "int4"})
+
+# What the array libraries call our types, where that differs. A type that they lack is uint8.
+_LIBRARY_NAMES = {
+    "e2m3": "float6_e2m3fn",
+    "e3m2": "float6_e3m2fn",
+    "e4m3": "float8_e4m3fn",
+    "e5m2": "float8_e5m2",
+    "e8m0": "float8_e8m0fnu",
+}
+
+# From this many elements on, outputs take our aligned huge pages, which are much faster to fill.
+_LARGE = 1 << 19
+
+
+@functools.cache
+def _canonical_name(dtype: DType) -> str:
+    if not isinstance(dtype, str):
+        is_torch = type(dtype).__module__ == "torch"
+        dtype = str(dtype).removeprefix("torch.") if is_torch else np.dtype(dtype).name
+    return _core.dtype_name(dtype)
+
+
+def dtype_name(dtype: DType, what: str) -> str:
+    try:
+        return _canonical_name(dtype)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{what}: {error}") from None
+
+
+@functools.cache
+def _stored_name(dtype: DType) -> str | None:
+    """Our name for an array's own elements, if they are stored as ours are."""
+    if str(dtype) == "torch.float4_e2m1fn_x2":
+        return "uint8"
+    try:
+        name = _canonical_name(dtype)
+    except ValueError:
+        return None
+    return name if name not in FOUR_BIT and getattr(dtype, "isnative", True) else None
+
+
+def is_tensor(x: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(x, torch.Tensor)
+
+
+def view(x: Array, what: str, dtype: str | None = None) -> _core.Array:
+    """A view of `x`, whose elements are taken as `dtype` if that is given."""
+    is_numpy = isinstance(x, np.ndarray)
+    if not is_numpy and not is_tensor(x):
+        raise TypeError(f"{what} must be a NumPy array or a torch tensor, not {type(x).__name__}")
+    dtype = dtype or _stored_name(x.dtype)
+    if dtype is None:
+        raise TypeError(f"{what} has dtype {x.dtype}, which is not supported here")
+    if is_numpy:
+        if type(x) is not np.ndarray and np.ma.is_masked(x):
+            raise TypeError(f"{what} has masked elements: fill them first")
+        return _core.Array.from_numpy(x, dtype, what)
+    if not x.is_cpu:
+        raise ValueError(f"{what} is on {x.device}, and nibblas runs on the CPU")
+    if x.is_neg() or x.is_conj():
+        raise ValueError(f"{what} is a lazy view: call resolve_neg() or resolve_conj() first")
+    try:
+        return _core.Array.from_torch(x, dtype, what)
+    except RuntimeError as error:
+        raise TypeError(f"{what} must be a dense tensor with memory of its own") from error
+
+
+@functools.cache
+def _library_dtype(name: str, as_torch: bool) -> DType:
+    name = _LIBRARY_NAMES.get(name, name)
+    if as_torch:
+        return getattr(sys.modules["torch"], name, sys.modules["torch"].uint8)
+    return np.dtype(getattr(ml_dtypes, name, None) or np.sctypeDict.get(name, np.uint8))
+
+
+def export(array: _core.Array, as_torch: bool, dtype: str | None = None) -> Array:
+    """The same memory as an array: of `dtype`, or else of unsigned integers."""
+    result: Array = array.numpy()
+    if as_torch:
+        result = sys.modules["torch"].from_numpy(result)
+    return result if dtype is None else result.view(_library_dtype(dtype, as_torch))
+
+
+def empty(dtype: str, shape: tuple[int, ...], as_torch: bool) -> tuple[Array, _core.Array]:
+    """A new array, and a view of it."""
+    if math.prod(shape) >= _LARGE:
+        array = _core.Array.empty(dtype, shape)
+        return export(array, as_torch, dtype), array
+    if as_torch:
+        result = sys.modules["torch"].empty(shape, dtype=_library_dtype(dtype, True), device="cpu")
+        return result, _core.Array.from_torch(result, dtype, "out")
+    result = np.empty(shape, _library_dtype(dtype, False))
+    return result, _core.Array.from_numpy(result, dtype, "out")
+
+
+def output(
+    out: Array | None, dtype: DType | None, what: str, shape: tuple[int, ...], as_torch: bool
+) -> tuple[Array, _core.Array]:
+    """`out` and a view of it, or a new array. `dtype` is the argument `what`; None is float32."""
+    name = "float32" if dtype is None else dtype_name(dtype, what)
+    if out is None:
+        if name not in ("float32", "bfloat16", "float16"):
+            raise TypeError(f"{what} must be float32, bfloat16 or float16, not {name}")
+        return empty(name, shape, as_torch)
+    array = view(out, "out")
+    if dtype is not None and name != array.dtype:
+        raise TypeError(f"{what} is {name}, but out is {array.dtype}")
+    return out, array
