@@ -5,7 +5,7 @@ project(nibblas VERSION 0.1.0 LANGUAGES CXX
 option(NIBBLAS_CLI "Build the nibblas command" ${PROJECT_IS_TOP_LEVEL})
 option(NIBBLAS_PYTHON "Build the Python package" OFF)
 option(NIBBLAS_TESTS "Build the tests and examples" OFF)
-option(NIBBLAS_BENCHMARKS "Build the benchmarks, which need oneDNN 3" OFF)
+option(NIBBLAS_BENCHMARKS "Build the benchmarks; that of matmul needs oneDNN 3" OFF)
 option(NIBBLAS_INSTALL "Add install rules" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
