@@ -35,6 +35,7 @@ add_library(nibblas ${nibblas_linkage}
   quantize/cast.cpp
   quantize/decode.cpp
   quantize/encode.cpp
+  quantize/encode_short.cpp
   quantize/gguf.cpp
   quantize/nz.cpp
   quantize/quantize.cpp

@@ -49,30 +49,27 @@ class BlockScales {
     store_scales(out);
   }
 
-  void load(const BlockView& x) const {
-    const auto* from = static_cast<const uint8_t*>(x.scales);
-    uint32_t* HWY_RESTRICT scales = at_.scales;
+  bool load(const BlockView& x) const {
+    read_scales(x);
+    const uint32_t* HWY_RESTRICT scales = at_.scales;
     float* HWY_RESTRICT factors = at_.factors;
+    if (x.format == Format::nvfp4) {
+      load_globals(x.global_scale);
+      for (int64_t i = 0; i < count_; ++i) factors[i] = decode_e4m3(scales[i]) * at_.globals[i];
+      return false;
+    }
     if (x.format == Format::hif4) {
-      const int64_t half = x.scale_half_stride;
-      grid_.for_each_scale(tile_, [=](int64_t i, int64_t offset) HWY_ATTR {
-        scales[i] = nibblas::load<uint16_t>(from + offset) |
-                    uint32_t{nibblas::load<uint16_t>(from + offset + half)} << 16;
-      });
       set_hif4_factors([=](int64_t i, int group) HWY_ATTR {
         return hif4::base_scale(scales[i]) *
                float_of(bits_of(1) + hif4::doublings(scales[i], group));
       });
-      return;
-    }
-    grid_.for_each_scale(tile_,
-                         [=](int64_t i, int64_t offset) HWY_ATTR { scales[i] = from[offset]; });
-    if (x.format == Format::nvfp4) {
-      load_globals(x.global_scale);
-      for (int64_t i = 0; i < count_; ++i) factors[i] = decode_e4m3(scales[i]) * at_.globals[i];
     } else {
       for (int64_t i = 0; i < count_; ++i) factors[i] = decode_e8m0(scales[i]);
     }
+    // A NaN byte wraps to 0. Under 17, an MX element could be a subnormal that loses bits.
+    uint32_t lowest = 255;
+    for (int64_t i = 0; i < count_; ++i) lowest = std::min(lowest, (scales[i] + 1) & 0xFF);
+    return lowest > 17;
   }
 
   void raise_globals(uint32_t* maxima) const {
@@ -234,6 +231,21 @@ class BlockScales {
     }
   }
 
+  void read_scales(const BlockView& x) const {
+    const auto* from = static_cast<const uint8_t*>(x.scales);
+    uint32_t* HWY_RESTRICT scales = at_.scales;
+    if (!down_ && tile_.columns.size != grid_.pitch()) std::fill_n(scales, count_, kE8M0Bias);
+    if (x.format != Format::hif4) {
+      return grid_.for_each_scale(
+          tile_, [=](int64_t i, int64_t offset) HWY_ATTR { scales[i] = from[offset]; });
+    }
+    const int64_t half = x.scale_half_stride;
+    grid_.for_each_scale(tile_, [=](int64_t i, int64_t offset) HWY_ATTR {
+      scales[i] = nibblas::load<uint16_t>(from + offset) |
+                  uint32_t{nibblas::load<uint16_t>(from + offset + half)} << 16;
+    });
+  }
+
   void store_scales(const MutableBlockView& out) const {
     auto* HWY_RESTRICT to = static_cast<uint8_t*>(out.scales);
     const uint32_t* HWY_RESTRICT scales = at_.scales;
@@ -259,7 +271,7 @@ class BlockScales {
 void choose_scales(const TileState& state, const Recipe& recipe, const MutableBlockView& out) {
   BlockScales(state).choose(recipe, out);
 }
-void load_scales(const TileState& state, const BlockView& x) { BlockScales(state).load(x); }
+bool load_scales(const TileState& state, const BlockView& x) { return BlockScales(state).load(x); }
 void raise_global_maxima(const TileState& state, uint32_t* maxima) {
   BlockScales(state).raise_globals(maxima);
 }
@@ -276,8 +288,8 @@ void choose_scales(Isa isa, const TileState& state, const Recipe& recipe,
   NIBBLAS_DISPATCH(isa, choose_scales)(state, recipe, out);
 }
 
-void load_scales(Isa isa, const TileState& state, const BlockView& x) {
-  NIBBLAS_DISPATCH(isa, load_scales)(state, x);
+bool load_scales(Isa isa, const TileState& state, const BlockView& x) {
+  return NIBBLAS_DISPATCH(isa, load_scales)(state, x);
 }
 
 void raise_global_maxima(Isa isa, const TileState& state, uint32_t* maxima) {

@@ -23,8 +23,9 @@ inline Factors row_factors(const TileState& state, Format format, int64_t row) {
 void choose_scales(Isa isa, const TileState& state, const Recipe& recipe,
                    const MutableBlockView& out);
 
-/// Sets the factors that turn the tile's codes into values.
-void load_scales(Isa isa, const TileState& state, const BlockView& x);
+/// Sets the factors that turn the tile's codes into values. Returns whether they are sure to give
+/// numbers that bfloat16 holds.
+bool load_scales(Isa isa, const TileState& state, const BlockView& x);
 
 /// Raises each global scale's bits, atomically, to those of the largest finite magnitude of the
 /// tile's values that it covers.

@@ -11,7 +11,7 @@ namespace nibblas {
 struct TileBuffers {
   TileBuffers(Arena& arena, const TileGrid& grid)
       : values(arena.take<float>(grid.capacity())),
-        codes(arena.take<uint8_t>(2 * grid.capacity())),
+        codes(arena.take<uint8_t>(grid.capacity() + kElementGroup)),
         largest(arena.take<float>(grid.capacity() / 16 + kElementGroup)),
         scales(arena.take<uint32_t>(grid.capacity() / 16 + kElementGroup)),
         globals(arena.take<float>(grid.capacity() / 16 + kElementGroup)),
@@ -19,7 +19,7 @@ struct TileBuffers {
         factors(arena.take<float>(grid.capacity())) {}
 
   float* values;     ///< Per element.
-  uint8_t* codes;    ///< Per element: a code, or its value in bfloat16.
+  uint8_t* codes;    ///< Per element.
   float* largest;    ///< Per block.
   uint32_t* scales;  ///< Per block.
   float* globals;    ///< Per block.

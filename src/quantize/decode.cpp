@@ -4,6 +4,7 @@
 
 #include "quantize/decode.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "formats/code_table.h"
@@ -92,39 +93,72 @@ HWY_INLINE void write_row(uint8_t* to, int64_t count, bool streams, Value value)
   }
 }
 
-template <DType kDType, bool kPerLane>
-void decode_rows(const TileState& state, const TensorView& codes, std::optional<Format> format,
-                 uint8_t* out, int64_t stride, bool streams) {
-  static constexpr float kOne = 1;
-  const CodeTable& table = code_table(codes.dtype);
-  const int bits = storage_bits(codes.dtype);
-  const uint8_t* from = element_address(codes, state.tile.codes);
-  const int64_t from_stride = state.grid.rows().codes * bits / 8;
-  const int64_t count = state.tile.columns.size;
-  auto* halves = reinterpret_cast<uint16_t*>(state.buffers.codes);
-  for (int64_t row = 0; row < state.tile.rows.size; ++row) {
-    codes_to_bfloat16(codes.dtype, bits, table, from + row * from_stride, count, halves);
-    const Factors factors = format ? row_factors(state, *format, row) : Factors{&kOne, 63};
-    write_row<kDType>(
-        out + row * stride * kFloatBytes<kDType>, count, streams, [&](int64_t at, int i) HWY_ATTR {
-          const V element =
-              load_floats<DType::bfloat16>(d, state.buffers.codes + 2 * (at + i * kLanes));
-          return hn::Mul(element, load_factors<kPerLane>(factors, at, i));
-        });
+/// Multiplies bfloat16 values where the products are bfloat16 too. The even and odd lanes are
+/// widened where they lie, so nothing is shuffled or rounded.
+template <bool kPerLane>
+HWY_INLINE void write_exact_bfloat16(const uint16_t* values, Factors factors, int64_t count,
+                                     uint8_t* to) {
+  const auto high = hn::Set(Ints(), ~0xFFFF);
+  for (int64_t at = 0; at < count; at += kStep) {
+    const auto pairs = hn::BitCast(Ints(), hn::Load(d16, values + at));
+    const V first = load_factors<kPerLane>(factors, at, 0);
+    const V second = load_factors<kPerLane>(factors, at, 1);
+    const V even = hn::Mul(hn::BitCast(d, hn::ShiftLeft<16>(pairs)),
+                           kPerLane ? hn::ConcatEven(d, second, first) : first);
+    const V odd = hn::Mul(hn::BitCast(d, hn::And(pairs, high)),
+                          kPerLane ? hn::ConcatOdd(d, second, first) : first);
+    const auto products = hn::OddEven(
+        hn::BitCast(d16, odd), hn::BitCast(d16, hn::ShiftRight<16>(hn::BitCast(Ints(), even))));
+    hn::Stream(hn::BitCast(Bytes(), products), Bytes(), to + 2 * at);
   }
 }
 
-void decode_tile(const TileState& state, const TensorView& codes, std::optional<Format> format,
+template <DType kDType, bool kPerLane>
+void decode_rows(const TileState& state, const TensorView& codes, const Scaled& scaled,
+                 uint8_t* out, int64_t stride, bool streams) {
+  constexpr int64_t kPiece =
+      256;  // short, so that the stores drain while the next piece is decoded
+  constexpr int kBytes = kFloatBytes<kDType>;
+  static constexpr float kOne = 1;
+  const CodeTable& table = code_table(codes.dtype);
+  const int bits = storage_bits(codes.dtype);
+  const int64_t from_stride = state.grid.rows().codes * bits / 8;
+  const uint8_t* start = element_address(codes, state.tile.codes);
+  HWY_ALIGN uint16_t values[kPiece];
+  for (int64_t row = 0; row < state.tile.rows.size; ++row) {
+    const Factors all =
+        scaled.format ? row_factors(state, *scaled.format, row) : Factors{&kOne, 63};
+    for (int64_t first = 0; first < state.tile.columns.size; first += kPiece) {
+      const int64_t count = std::min(kPiece, state.tile.columns.size - first);
+      codes_to_bfloat16(codes.dtype, bits, table, start + row * from_stride + first * bits / 8,
+                        count, values);
+      const Factors factors{all.values + (first >> all.shift), all.shift};
+      uint8_t* to = out + (row * stride + first) * kBytes;
+      const bool aligned = streams && reinterpret_cast<uintptr_t>(to) % (4 * kLanes) == 0;
+      if (kDType == DType::bfloat16 && scaled.fits_bfloat16 && aligned && count % kStep == 0) {
+        write_exact_bfloat16<kPerLane>(values, factors, count, to);
+        continue;
+      }
+      write_row<kDType>(to, count, streams, [&](int64_t at, int i) HWY_ATTR {
+        const V element =
+            load_floats<DType::bfloat16>(d, reinterpret_cast<uint8_t*>(values + at + i * kLanes));
+        return hn::Mul(element, load_factors<kPerLane>(factors, at, i));
+      });
+    }
+  }
+}
+
+void decode_tile(const TileState& state, const TensorView& codes, const Scaled& scaled,
                  const MutableTensorView& out) {
   const TileGrid& grid = state.grid;
   const Tile& tile = state.tile;
   const bool direct = grid.columns().dense == 1 || tile.columns.size == 1;
   uint8_t* to =
       direct ? element_address(out, tile.dense) : reinterpret_cast<uint8_t*>(state.buffers.values);
-  const bool per_lane = format && row_factors(state, *format, 0).shift == 0;
+  const bool per_lane = scaled.format && row_factors(state, *scaled.format, 0).shift == 0;
   with_float_dtype(out.dtype, [&](auto dtype) HWY_ATTR {
     const auto decode = per_lane ? decode_rows<dtype.value, true> : decode_rows<dtype.value, false>;
-    decode(state, codes, format, to, direct ? grid.rows().dense : grid.pitch(),
+    decode(state, codes, scaled, to, direct ? grid.rows().dense : grid.pitch(),
            direct && grid.streams());
   });
   if (!direct) write_values(state, out);
@@ -149,9 +183,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nibblas {
 
-void decode_tile(Isa isa, const TileState& state, const TensorView& codes,
-                 std::optional<Format> format, const MutableTensorView& out) {
-  NIBBLAS_DISPATCH(isa, decode_tile)(state, codes, format, out);
+void decode_tile(Isa isa, const TileState& state, const TensorView& codes, const Scaled& scaled,
+                 const MutableTensorView& out) {
+  NIBBLAS_DISPATCH(isa, decode_tile)(state, codes, scaled, out);
 }
 
 void narrow_tile(Isa isa, const TileState& state, const MutableTensorView& out) {

@@ -7,9 +7,14 @@
 
 namespace nibblas {
 
-/// Decodes a tile of `codes` into `out`. With a format, it is multiplied by the tile's factors.
-void decode_tile(Isa isa, const TileState& state, const TensorView& codes,
-                 std::optional<Format> format, const MutableTensorView& out);
+struct Scaled {
+  std::optional<Format> format = {};  ///< If set, values are multiplied by the tile's factors.
+  bool fits_bfloat16 = false;         ///< No such product needs rounding to bfloat16.
+};
+
+/// Decodes a tile of `codes` into `out`.
+void decode_tile(Isa isa, const TileState& state, const TensorView& codes, const Scaled& scaled,
+                 const MutableTensorView& out);
 
 /// Rounds a tile of float32 values into the grid's second tensor.
 void narrow_tile(Isa isa, const TileState& state, const MutableTensorView& out);

@@ -57,7 +57,7 @@ HWY_INLINE V apply(V x, V factor) {
 template <bool kPerLane, class Encode>
 HWY_INLINE void encode_rows(const TileState& state, Format format, const Lookahead& next,
                             Encode encode) {
-  const CodeNarrower narrow;
+  const ByteSorter in_order = ByteSorter::four_vectors();
   // Where blocks run along the rows, the factors do too, so the tile is one long row.
   const bool down = state.grid.rows().blocked;
   const int64_t rows = down ? state.tile.rows.size : 1;
@@ -75,7 +75,9 @@ HWY_INLINE void encode_rows(const TileState& state, Format format, const Lookahe
         return encode(hn::Load(d, values + at + i * kLanes),
                       load_factors<kPerLane>(factors, at, i));
       };
-      hn::StoreU(narrow(part(0), part(1), part(2), part(3)), Bytes(), codes + at);
+      const auto mixed =
+          hn::Or(low_halves(part(0), part(1)), hn::ShiftLeft<8>(low_halves(part(2), part(3))));
+      hn::StoreU(in_order(mixed), Bytes(), codes + at);
     }
   }
 }
@@ -84,6 +86,11 @@ template <Scaling kScaling, bool kPerLane>
 void encode_scaled(const TileState& state, Format format, const Recipe& recipe,
                    const Lookahead& next) {
   const MinifloatEncoder encoder(recipe.format->element);
+  if (!recipe.rounding && recipe.format->element.exponent_bits == 1) {
+    return encode_rows<kPerLane>(state, format, next, [&](V x, V factor) HWY_ATTR {
+      return encoder.to_even_uniform(apply<kScaling>(x, factor));
+    });
+  }
   if (!recipe.rounding) {
     return encode_rows<kPerLane>(state, format, next, [&](V x, V factor) HWY_ATTR {
       return encoder.to_even(apply<kScaling>(x, factor));

@@ -5,15 +5,9 @@
 #include "nibblas/machine.h"
 #include "quantize/block_scales.h"
 #include "quantize/recipe.h"
+#include "quantize/transfer.h"
 
 namespace nibblas {
-
-/// The input that the next tile will probably read, to be fetched while this one is encoded.
-struct Lookahead {
-  uintptr_t address;
-  int64_t row_bytes;
-  int element_bytes;
-};
 
 /// Scales and rounds the tile's values into one code per byte.
 void encode_tile(Isa isa, const TileState& state, Format format, const Recipe& recipe,

@@ -10,24 +10,18 @@
 #include "formats/dense.h"
 #include "quantize/decode.h"
 #include "quantize/encode.h"
+#include "quantize/encode_short.h"
 #include "quantize/scales.h"
 #include "quantize/transfer.h"
 
 namespace nibblas {
 namespace {
 
-// How many columns a tile takes when blocks run down them. Quantizing buffers the whole tile.
-constexpr int64_t kQuantizeWidth = 512;
-constexpr int64_t kDequantizeWidth = 2048;
-
-Lookahead look_ahead(const TileGrid& grid, const Tile& tile, const TensorView& x) {
-  const int bytes = storage_bits(x.dtype) / 8;
-  const int64_t row_bytes = grid.rows().dense * bytes;
-  const bool wraps = tile.columns.end() == grid.columns().extent;
-  const int64_t step =
-      wraps ? tile.rows.size * row_bytes - tile.columns.begin * bytes : tile.columns.size * bytes;
-  return {reinterpret_cast<uintptr_t>(element_address(x, tile.dense)) + step, row_bytes, bytes};
-}
+// The float32 steps pass over a tile several times, so theirs fits level 1 where it can. The others
+// take long rows, which memory delivers faster.
+constexpr TileSize kFloatTile{.elements = 2048, .width = 512};
+constexpr TileSize kShortTile{.elements = 16384, .width = 1024};
+constexpr TileSize kDecodeTile{.elements = 4096, .width = 8192};
 
 void copy_given_scales(const TensorView& given, const Tensor& to) {
   check_float(given.dtype, "global_scale");
@@ -54,7 +48,7 @@ void measure_global_scales(const TensorView& x, const MutableBlockView& out, Isa
   auto* maxima = static_cast<uint32_t*>(out.global_scale.data);
   const int64_t count = element_count(out.global_scale.shape);
   std::fill_n(maxima, count, 0);
-  const TileGrid grid(x, out, kQuantizeWidth);
+  const TileGrid grid(x, out, kFloatTile);
   for_each_tile(grid, context, [&](const TileState& state) {
     read_values(isa, state, x);
     raise_global_maxima(isa, state, maxima);
@@ -97,14 +91,17 @@ void quantize(const TensorView& x, const MutableBlockView& out, const QuantizeOp
   for (const Footprint& part : check_view(out, "out")) check_disjoint(part, input, "x");
   check_output(out.codes, "out");
   check_same_shape(x.shape, out.shape());
-  const TileGrid grid(x, out, kQuantizeWidth);
+  const bool has_short = has_short_path(recipe, x.dtype);
+  const TileGrid grid(x, out, has_short ? kShortTile : kFloatTile);
 
   if (out.format == Format::nvfp4) set_global_scales(x, out, options, recipe, isa, context);
   clear_scale_padding(out, context);
   for_each_tile(grid, context, [&](const TileState& state) {
+    if (has_short && quantize_short(isa, state, x, recipe, out)) return;
     read_values(isa, state, x);
     choose_scales(isa, state, recipe, out);
-    encode_tile(isa, state, out.format, recipe, look_ahead(grid, state.tile, x));
+    encode_tile(isa, state, out.format, recipe,
+                look_ahead(state, element_address(x, state.tile.dense), storage_bits(x.dtype) / 8));
     write_codes(isa, state, out.codes);
   });
 }
@@ -116,9 +113,9 @@ void dequantize(const BlockView& x, const MutableTensorView& out, const Context&
   for (const Footprint& part : check_view(x, "x")) check_disjoint(output, part, "x");
   check_same_shape(x.shape(), out.shape);
 
-  for_each_tile(TileGrid(out, x, kDequantizeWidth), context, [&](const TileState& state) {
-    load_scales(isa, state, x);
-    decode_tile(isa, state, x.codes, x.format, out);
+  for_each_tile(TileGrid(out, x, kDecodeTile), context, [&](const TileState& state) {
+    const bool fits_bfloat16 = load_scales(isa, state, x);
+    decode_tile(isa, state, x.codes, {x.format, fits_bfloat16}, out);
   });
 }
 

@@ -128,16 +128,20 @@ const Producer& find_producer(Format format, const QuantizeOptions& options) {
 
 constexpr uint32_t kAnyFraction = 0x7FFFFF;
 
-void set_rule(MxScaleRule& mx, ScaleRule rule, const Minifloat& element) {
+void set_rule(Recipe& recipe, ScaleRule rule) {
+  const Minifloat& element = recipe.format->element;
+  MxScaleRule& mx = recipe.mx;
   if (rule == ScaleRule::rceil) {
     mx.divisor = static_cast<float>(element.largest());
     mx.addend = kAnyFraction;
     mx.zero_up_to = bits_of(0x1p-127F);
-    return;
+  } else {
+    mx.element_exponent = element.largest_exponent();
+    if (rule == ScaleRule::ceil) mx.addend = kAnyFraction;
+    if (rule == ScaleRule::even) mx.addend = 1U << (22 - element.mantissa_bits);
   }
-  mx.element_exponent = element.largest_exponent();
-  if (rule == ScaleRule::ceil) mx.addend = kAnyFraction;
-  if (rule == ScaleRule::even) mx.addend = 1U << (22 - element.mantissa_bits);
+  // A quotient passes a power of two where the dividend's significand passes the divisor's.
+  recipe.short_addend = (mx.addend - (bits_of(mx.divisor) & kAnyFraction)) >> 16;
 }
 
 /// Ascend's scaleAlg 2. For 6 and 7 the device looks at the magnitude's top 16 bits alone.
@@ -173,11 +177,12 @@ Recipe make_recipe(Format format, const QuantizeOptions& options) {
 
   if (producer.scale_alg == 2) {
     recipe.mx = ascend_rule_for(options.dst_type_max.value_or(0));
-  } else {
-    if (options.dst_type_max) fail("dst_type_max needs preset ascend with scale_alg 2");
+  } else if (options.dst_type_max) {
+    fail("dst_type_max needs preset ascend with scale_alg 2");
+  } else if (kMx.has(format)) {
     const ScaleRule usual =
         producer.rules.has(ScaleRule::floor) ? ScaleRule::floor : ScaleRule::rceil;
-    set_rule(recipe.mx, options.rule.value_or(usual), description.element);
+    set_rule(recipe, options.rule.value_or(usual));
   }
 
   if (options.rounding == Rounding::away) recipe.rounding = kTiesAway;

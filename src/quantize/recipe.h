@@ -34,6 +34,9 @@ struct Recipe {
   const BlockFormat* format = nullptr;
 
   MxScaleRule mx = {};
+  /// The same rule for a normal bfloat16 whose last bit is sticky, where there is one: what to add
+  /// to its bits before the element's largest exponent is taken off.
+  std::optional<uint16_t> short_addend = {};
   Nvfp4ScaleRule nvfp4 = {};
   bool has_global_scale = true;  ///< Otherwise nvfp4's is 1.
   float hif4_threshold = 0;

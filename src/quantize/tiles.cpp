@@ -13,7 +13,6 @@
 namespace nibblas {
 namespace {
 
-constexpr int64_t kTileElements = 2048;  // 8 KiB as float32, so every pass over it hits level 1
 constexpr int64_t kTaskElements = 128 << 10;
 
 using Axes = std::array<TileAxis, kMaxRank>;
@@ -52,10 +51,10 @@ int simplify(std::span<TileAxis> axes, Axes& to) {
 TileGrid::TileGrid(const TensorView& dense, const TensorView& codes)
     : elements_(element_count(dense.shape)) {
   Axes axes = pair_axes(dense, codes);
-  arrange(std::span(axes).first(dense.rank()), storage_bits(codes.dtype), 0);
+  arrange(std::span(axes).first(dense.rank()), storage_bits(codes.dtype), {});
 }
 
-TileGrid::TileGrid(const TensorView& dense, const BlockView& blocks, int64_t width)
+TileGrid::TileGrid(const TensorView& dense, const BlockView& blocks, TileSize size)
     : block_(block_size(blocks.format)), elements_(element_count(dense.shape)) {
   Axes axes = pair_axes(dense, blocks.codes);
   const TensorView& global = blocks.global_scale;
@@ -64,10 +63,10 @@ TileGrid::TileGrid(const TensorView& dense, const BlockView& blocks, int64_t wid
     axes[i].global = global.data != nullptr && global.shape[i] > 1 ? global.strides[i] : 0;
   }
   axes[blocks.axis].blocked = true;
-  arrange(std::span(axes).first(dense.rank()), storage_bits(blocks.codes.dtype), width);
+  arrange(std::span(axes).first(dense.rank()), storage_bits(blocks.codes.dtype), size);
 }
 
-void TileGrid::arrange(std::span<TileAxis> axes, int code_bits, int64_t width) {
+void TileGrid::arrange(std::span<TileAxis> axes, int code_bits, TileSize size) {
   if (elements_ == 0) return;
   outer_count_ = simplify(axes, outer_);
   const auto outer = [&] { return std::span(outer_).first(outer_count_); };
@@ -90,11 +89,11 @@ void TileGrid::arrange(std::span<TileAxis> axes, int code_bits, int64_t width) {
 
   // A dense tensor that is contiguous down the rows is read a cache line at a time.
   const bool crosswise = std::abs(rows_.dense) < std::abs(columns_.dense) && rows_.extent > 1;
-  const int64_t most_columns = crosswise ? 256 : rows_.blocked ? width : kTileElements;
+  const int64_t most_columns = crosswise ? 256 : rows_.blocked ? size.width : size.elements;
   tile_columns_ = std::min(columns_.extent, most_columns);
   pitch_ = round_up(tile_columns_, columns_.blocked ? block_ : 16);
   tile_rows_ =
-      rows_.blocked ? block_ : std::min(rows_.extent, crosswise ? 32 : kTileElements / pitch_);
+      rows_.blocked ? block_ : std::min(rows_.extent, crosswise ? 32 : size.elements / pitch_);
 }
 
 int TileGrid::workers(const Context& context) const {

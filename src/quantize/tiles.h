@@ -40,12 +40,16 @@ struct Tile {
   int64_t scales = 0;
 };
 
+struct TileSize {
+  int64_t elements = 2048;  ///< In all, when blocks run along the rows.
+  int64_t width = 0;        ///< The columns, when blocks run down them.
+};
+
 class TileGrid {
  public:
   /// For casts: nothing is blocked.
   TileGrid(const TensorView& dense, const TensorView& codes);
-  /// `width` is how many columns a tile takes when they are not the blocked axis.
-  TileGrid(const TensorView& dense, const BlockView& blocks, int64_t width);
+  TileGrid(const TensorView& dense, const BlockView& blocks, TileSize size);
 
   const TileAxis& rows() const { return rows_; }
   const TileAxis& columns() const { return columns_; }
@@ -55,7 +59,9 @@ class TileGrid {
   int64_t pitch() const { return pitch_; }
   /// The elements that a tile's buffer needs room for.
   int64_t capacity() const {
-    return round_up(tile_rows_ * pitch_, 16 * kElementGroup) + kElementGroup;
+    return round_up(tile_rows_ * (rows_.blocked ? round_up(pitch_, 256) : pitch_),
+                    16 * kElementGroup) +
+           kElementGroup;
   }
   /// Whether the output is too large to be worth keeping in the caches.
   bool streams() const { return elements_ >= int64_t{4} << 20; }
@@ -85,7 +91,7 @@ class TileGrid {
   }
 
  private:
-  void arrange(std::span<TileAxis> axes, int code_bits, int64_t width);
+  void arrange(std::span<TileAxis> axes, int code_bits, TileSize size);
   Tile tile(int64_t index) const;
 
   TileAxis rows_;

@@ -17,6 +17,23 @@ auto* element_address(const BasicTensorView<Void>& view, int64_t offset) {
   return static_cast<Byte*>(view.data) + offset * storage_bits(view.dtype) / 8;
 }
 
+/// The input that the next tile will probably read, to be fetched while this one is encoded.
+struct Lookahead {
+  uintptr_t address;
+  int64_t row_bytes;
+  int element_bytes;
+};
+
+/// `start` is the tile's own first element.
+inline Lookahead look_ahead(const TileState& state, const uint8_t* start, int element_bytes) {
+  const Tile& tile = state.tile;
+  const int64_t row_bytes = state.grid.rows().dense * element_bytes;
+  const bool wraps = tile.columns.end() == state.grid.columns().extent;
+  const int64_t step = wraps ? tile.rows.size * row_bytes - tile.columns.begin * element_bytes
+                             : tile.columns.size * element_bytes;
+  return {reinterpret_cast<uintptr_t>(start) + step, row_bytes, element_bytes};
+}
+
 /// Widens the tile into `values`, and fills the rest of each row with zeros. It may use `factors`.
 void read_values(Isa isa, const TileState& state, const TensorView& dense);
 

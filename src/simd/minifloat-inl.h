@@ -10,6 +10,7 @@
 
 #include <hwy/highway.h>
 
+#include <array>
 #include <cstdint>
 
 #include "formats/minifloat.h"
@@ -41,6 +42,12 @@ class MinifloatEncoder {
     const auto magic = hn::Add(hn::Add(exponent, hn::Set(Ints(), (dropped_ << 23) - first_code_)),
                                hn::ShiftRightSame(exponent, dropped_));
     return with_sign(hn::BitCast(Ints(), hn::Add(magnitude, hn::BitCast(Floats(), magic))), x);
+  }
+
+  /// The same for a type with one exponent bit, whose codes are evenly spaced.
+  HWY_INLINE hn::Vec<Ints> to_even_uniform(hn::Vec<Floats> x) const {
+    const auto magic = hn::BitCast(Floats(), hn::Set(Ints(), (127 + dropped_) << 23));
+    return with_sign(hn::BitCast(Ints(), hn::Add(hn::Min(hn::Abs(x), largest_), magic)), x);
   }
 
   /// Rounds a magnitude up when it is more than `threshold` of a step above a code.
@@ -75,37 +82,56 @@ class MinifloatEncoder {
   int first_code_;
 };
 
-/// Narrows four vectors of codes to one of bytes, in order.
-class CodeNarrower {
- public:
-  CodeNarrower() : words_(word_order()) {}
+/// Those of `even` in the even lanes, and those of `odd` in the odd ones.
+HWY_INLINE hn::Vec<Halves> low_halves(hn::Vec<Ints> even, hn::Vec<Ints> odd) {
+  return hn::OddEven(hn::BitCast(Halves(), hn::ShiftLeft<16>(odd)), hn::BitCast(Halves(), even));
+}
 
-  HWY_INLINE hn::Vec<Bytes> operator()(hn::Vec<Ints> a, hn::Vec<Ints> b, hn::Vec<Ints> c,
-                                       hn::Vec<Ints> d) const {
-    // Each lane gathers its own four codes; a 4 x 4 transpose in each block and one of words undo
-    // that.
-    HWY_ALIGN static constexpr uint8_t kTranspose[] = {0, 4, 8,  12, 1, 5, 9,  13,
-                                                       2, 6, 10, 14, 3, 7, 11, 15};
-    const auto lanes = hn::BitCast(Bytes(), hn::Or(join(a, c), hn::ShiftLeft<8>(join(b, d))));
-    const auto blocks = hn::TableLookupBytes(lanes, hn::LoadDup128(Bytes(), kTranspose));
+template <int kLanes>
+constexpr std::array<int32_t, kLanes> gathered_words(int run) {
+  const int per_vector = kLanes / 4 * run;
+  std::array<int32_t, kLanes> order{};
+  for (int i = 0; i < kLanes; ++i)
+    order[i] = i % per_vector / run * 4 + i / per_vector * run + i % run;
+  return order;
+}
+
+/// Narrowing is cheapest when each lane gathers its own bytes from several vectors. This then puts
+/// the bytes in order, with one shuffle inside blocks and one of words.
+class ByteSorter {
+ public:
+  /// Each 16 bits hold a byte of the first vector, then of the second.
+  static HWY_INLINE ByteSorter two_vectors() {
+    HWY_ALIGN static constexpr uint8_t kBytes[] = {0, 2, 4, 6, 8, 10, 12, 14,
+                                                   1, 3, 5, 7, 9, 11, 13, 15};
+    return {kBytes, kWords<2>.data()};
+  }
+
+  /// Each 32 bits hold a byte of the first vector, the third, the second and the fourth.
+  static HWY_INLINE ByteSorter four_vectors() {
+    HWY_ALIGN static constexpr uint8_t kBytes[] = {0, 4, 8, 12, 2, 6, 10, 14,
+                                                   1, 5, 9, 13, 3, 7, 11, 15};
+    return {kBytes, kWords<1>.data()};
+  }
+
+  template <class V>
+  HWY_INLINE hn::Vec<Bytes> operator()(V mixed) const {
+    const auto blocks = hn::TableLookupBytes(hn::BitCast(Bytes(), mixed), bytes_);
     return hn::BitCast(Bytes(), hn::TableLookupLanes(hn::BitCast(Ints(), blocks), words_));
   }
 
  private:
-  using Order = decltype(hn::SetTableIndices(Ints(), static_cast<const int32_t*>(nullptr)));
+  static constexpr int kLanes = hn::MaxLanes(Ints());
 
-  static HWY_INLINE hn::Vec<Halves> join(hn::Vec<Ints> low, hn::Vec<Ints> high) {
-    return hn::OddEven(hn::BitCast(Halves(), hn::ShiftLeft<16>(high)), hn::BitCast(Halves(), low));
-  }
+  /// Each block holds kRun words of each vector.
+  template <int kRun>
+  static constexpr std::array<int32_t, kLanes> kWords = gathered_words<kLanes>(kRun);
 
-  static HWY_INLINE Order word_order() {
-    constexpr int kBlocks = hn::MaxLanes(Ints()) / 4;
-    HWY_ALIGN int32_t order[4 * kBlocks];
-    for (int i = 0; i < 4 * kBlocks; ++i) order[i] = i % kBlocks * 4 + i / kBlocks;
-    return hn::SetTableIndices(Ints(), order);
-  }
+  HWY_INLINE ByteSorter(const uint8_t* bytes, const int32_t* words)
+      : bytes_(hn::LoadDup128(Bytes(), bytes)), words_(hn::SetTableIndices(Ints(), words)) {}
 
-  Order words_;
+  hn::Vec<Bytes> bytes_;
+  decltype(hn::SetTableIndices(Ints(), static_cast<const int32_t*>(nullptr))) words_;
 };
 
 /// The bfloat16 bits of a type's first 16 codes, as two tables of bytes.
@@ -139,11 +165,13 @@ HWY_INLINE hn::Vec<Halves> decode_to_bfloat16(const Minifloat& type, const Small
   const auto normal = hn::Add(hn::ShiftLeftSame(magnitude, 7 - type.mantissa_bits),
                               hn::Set(d, (127 - type.bias) << 7));
   const auto finite = hn::IfThenElse(above(15), normal, small(hn::And(codes, hn::Set(d, 15))));
-  // An all-ones exponent over the mantissa gives infinity and NaN as both 8-bit types mean them.
+  const auto sign = hn::And(hn::ShiftLeftSame(codes, 15 - type.exponent_bits - type.mantissa_bits),
+                            hn::Set(d, 0x8000));
+  if (HWY_LIKELY(hn::AllFalse(d, above(type.largest_code)))) return hn::Or(finite, sign);
   const auto value =
-      hn::Or(finite, hn::IfThenElseZero(above(type.largest_code), hn::Set(d, 0x7F80)));
-  const auto sign = hn::ShiftLeftSame(codes, 15 - type.exponent_bits - type.mantissa_bits);
-  return hn::OrAnd(value, sign, hn::Set(d, 0x8000));
+      hn::Or(hn::IfThenElse(above(type.largest_code), hn::Set(d, 0x7F80), finite), sign);
+  return hn::IfThenElse(above(type.largest_code + (type.has_infinity ? 1 : 0)),
+                        hn::Set(d, kFloat32NaN >> 16), value);
 }
 
 }  // namespace nibblas::HWY_NAMESPACE
