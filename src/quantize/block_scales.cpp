@@ -7,6 +7,8 @@
 #include <atomic>
 #include <cmath>
 
+#include "formats/dense.h"
+#include "quantize/transfer.h"
 #include "simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -19,6 +21,44 @@
 HWY_BEFORE_NAMESPACE();
 namespace nibblas::HWY_NAMESPACE {
 namespace {
+
+void raise(uint32_t& shared, uint32_t bits) {
+  const std::atomic_ref maximum(shared);
+  uint32_t seen = maximum.load(std::memory_order_relaxed);
+  while (seen < bits && !maximum.compare_exchange_weak(seen, bits)) continue;
+}
+
+/// The largest magnitude in a contiguous row, as bits of the row's own type.
+template <class Bits>
+Bits largest_bits(const uint8_t* row, int64_t count) {
+  constexpr int64_t kPiece = 512 / sizeof(Bits);
+  Bits largest = 0;
+  for (int64_t first = 0; first < count; first += kPiece) {
+    for (int at = 0; at < 512; at += kCacheLine)
+      prefetch_address(reinterpret_cast<uintptr_t>(row) + first * sizeof(Bits) + 4096 + at);
+    for (int64_t i = first; i < std::min(first + kPiece, count); ++i) {
+      largest = std::max<Bits>(
+          largest, load<Bits>(row + i * sizeof(Bits)) & std::numeric_limits<Bits>::max());
+    }
+  }
+  return largest;
+}
+
+/// Reads rows that each have one global scale where they lie. Fails at one that is not finite.
+bool raise_from_rows(const TileState& state, const TensorView& x, uint32_t* maxima) {
+  const TileGrid& grid = state.grid;
+  if (grid.columns().dense != 1 || grid.columns().global != 0) return false;
+  for (int64_t row = 0; row < state.tile.rows.size; ++row) {
+    const uint8_t* from = element_address(x, state.tile.dense + row * grid.rows().dense);
+    const int64_t count = state.tile.columns.size;
+    const int32_t bits = x.dtype == DType::float32 ? largest_bits<int32_t>(from, count)
+                                                   : largest_bits<int16_t>(from, count);
+    const float largest = load_float(&bits, x.dtype, 0);
+    if (!std::isfinite(largest)) return false;
+    raise(maxima[state.tile.global + row * grid.rows().global], bits_of(largest));
+  }
+  return true;
+}
 
 class BlockScales {
  public:
@@ -80,16 +120,11 @@ class BlockScales {
           [](float x) { return !std::isfinite(x); }, 0);
       find_maxima();
     }
-    const auto raise = [&](int64_t offset, uint32_t bits) HWY_ATTR {
-      const std::atomic_ref maximum(maxima[offset]);
-      uint32_t seen = maximum.load(std::memory_order_relaxed);
-      while (seen < bits && !maximum.compare_exchange_weak(seen, bits)) continue;
-    };
     grid_.for_each_global_run(
         tile_, [&](int64_t first, int64_t count, int64_t offset, int64_t stride) HWY_ATTR {
-          if (stride == 0) return raise(offset, largest_of(first, count));
+          if (stride == 0) return raise(maxima[offset], largest_of(first, count));
           for (int64_t i = 0; i < count; ++i)
-            raise(offset + i * stride, bits_of(at_.largest[first + i]));
+            raise(maxima[offset + i * stride], bits_of(at_.largest[first + i]));
         });
   }
 
@@ -108,14 +143,15 @@ class BlockScales {
   }
 
   void find_hif4_maxima() const {
-    if (!down_) maxima_along<4>(at_.values, count_ * hif4::kGroups, at_.factors);
+    if (!down_) maxima_of_fours(at_.values, count_ * 64, at_.factors);
     for (int group = 0; group < hif4::kGroups; ++group) {
       float* HWY_RESTRICT to = at_.groups + group * group_pitch_;
       if (down_) {
         const int64_t rows = std::clamp<int64_t>(tile_.rows.size - 4 * group, 0, 4);
         maxima_down(at_.values + 4 * group * group_pitch_, rows, group_pitch_, to);
       } else {
-        for (int64_t i = 0; i < count_; ++i) to[i] = at_.factors[i * hif4::kGroups + group];
+        for (int64_t i = 0; i < count_; ++i)
+          to[i] = at_.factors[i * hif4::kGroups + shuffled_group(group)];
       }
     }
     maxima_down(at_.groups, hif4::kGroups, group_pitch_, at_.largest);
@@ -272,7 +308,7 @@ void choose_scales(const TileState& state, const Recipe& recipe, const MutableBl
   BlockScales(state).choose(recipe, out);
 }
 bool load_scales(const TileState& state, const BlockView& x) { return BlockScales(state).load(x); }
-void raise_global_maxima(const TileState& state, uint32_t* maxima) {
+void raise_from_values(const TileState& state, uint32_t* maxima) {
   BlockScales(state).raise_globals(maxima);
 }
 
@@ -292,8 +328,10 @@ bool load_scales(Isa isa, const TileState& state, const BlockView& x) {
   return NIBBLAS_DISPATCH(isa, load_scales)(state, x);
 }
 
-void raise_global_maxima(Isa isa, const TileState& state, uint32_t* maxima) {
-  NIBBLAS_DISPATCH(isa, raise_global_maxima)(state, maxima);
+void raise_global_maxima(Isa isa, const TileState& state, const TensorView& x, uint32_t* maxima) {
+  if (NIBBLAS_DISPATCH(isa, raise_from_rows)(state, x, maxima)) return;
+  read_values(isa, state, x);
+  NIBBLAS_DISPATCH(isa, raise_from_values)(state, maxima);
 }
 
 }  // namespace nibblas

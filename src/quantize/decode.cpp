@@ -130,8 +130,10 @@ void decode_rows(const TileState& state, const TensorView& codes, const Scaled& 
         scaled.format ? row_factors(state, *scaled.format, row) : Factors{&kOne, 63};
     for (int64_t first = 0; first < state.tile.columns.size; first += kPiece) {
       const int64_t count = std::min(kPiece, state.tile.columns.size - first);
-      codes_to_bfloat16(codes.dtype, bits, table, start + row * from_stride + first * bits / 8,
-                        count, values);
+      const uint8_t* from = start + row * from_stride + first * bits / 8;
+      for (int at = 0; at < kPiece * bits / 8; at += kCacheLine)
+        prefetch_address(reinterpret_cast<uintptr_t>(from) + 2048 + at);
+      codes_to_bfloat16(codes.dtype, bits, table, from, count, values);
       const Factors factors{all.values + (first >> all.shift), all.shift};
       uint8_t* to = out + (row * stride + first) * kBytes;
       const bool aligned = streams && reinterpret_cast<uintptr_t>(to) % (4 * kLanes) == 0;

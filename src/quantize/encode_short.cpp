@@ -22,6 +22,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "quantize/maxima-inl.h"
 #include "quantize/short_codec-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -31,30 +32,6 @@ namespace {
 constexpr int kBlock = 32;
 constexpr int kGroup = 8 * kBlock;  // eight blocks' scales fill 16 bytes
 using Eight = hn::Full128<uint16_t>;
-
-template <class D>
-HWY_INLINE hn::Vec<Eight> fold_blocks(D wide, hn::Vec<D> v) {
-  if constexpr (hn::MaxLanes(D()) == 8) {
-    return v;
-  } else {
-    const hn::Half<decltype(wide)> half;
-    return fold_blocks(half, hn::Max(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
-  }
-}
-
-/// Lane i of each 16 bytes gets the maximum of those 16 bytes of vector(first + i % kCount).
-template <int kCount, class Source>
-HWY_INLINE HalfVec interleaved_maxima(Source vector, int first = 0) {
-  if constexpr (kCount == 1) {
-    return vector(first);
-  } else {
-    const hn::Repartition<hwy::UnsignedFromSize<kCount>, Halves> d;
-    const auto a = hn::BitCast(d, interleaved_maxima<kCount / 2>(vector, first));
-    const auto b = hn::BitCast(d, interleaved_maxima<kCount / 2>(vector, first + kCount / 2));
-    return hn::Max(hn::BitCast(Halves(), hn::InterleaveLower(d, a, b)),
-                   hn::BitCast(Halves(), hn::InterleaveUpper(d, a, b)));
-  }
-}
 
 template <DType kDType, int kBits>
 class ShortTile {
@@ -164,7 +141,7 @@ class ShortTile {
                                         uint8_t* scale_bytes, uint8_t* to, bool streams) {
     HWY_ALIGN uint16_t values[kGroup];
     HWY_ALIGN uint16_t offsets[8];
-    const HalfVec maxima = interleaved_maxima<8>([&](int block) HWY_ATTR {
+    const HalfVec maxima = interleaved_maxima<8>(Halves(), [&](int block) HWY_ATTR {
       HalfVec largest = hn::Zero(Halves());
       NIBBLAS_UNROLL
       for (int i = 0; i < kBlock; i += kHalfLanes) {
@@ -174,7 +151,7 @@ class ShortTile {
       }
       return largest;
     });
-    const auto chosen = hn::ShiftRight<8>(scales.choose(offsets, fold_blocks(Halves(), maxima)));
+    const auto chosen = hn::ShiftRight<8>(scales.choose(offsets, fold_blocks(maxima)));
     const hn::Rebind<uint8_t, Eight> narrow;
     hn::StoreU(hn::DemoteTo(narrow, hn::BitCast(hn::RebindToSigned<Eight>(), chosen)), narrow,
                scale_bytes);

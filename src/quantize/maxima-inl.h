@@ -28,33 +28,60 @@ HWY_INLINE void store_magnitudes(hn::Vec<Ints> bits, float* to) {
   hn::Store(hn::BitCast(Floats(), bits), Floats(), to);
 }
 
-/// One vector of the maxima of consecutive runs of kRun lanes of vector(first), vector(first +
-/// 1)...
-template <int kRun, class Source>
-HWY_INLINE hn::Vec<Ints> fold_runs(Source vector, int first = 0) {
-  if constexpr (kRun == 1) {
+/// The lanewise maximum of a vector's 16-byte blocks.
+template <class V>
+HWY_INLINE auto fold_blocks(V v) {
+  if constexpr (sizeof(V) == 16) {
+    return v;
+  } else {
+    const hn::Half<hn::DFromV<V>> half;
+    return fold_blocks(hn::Max(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
+  }
+}
+
+/// Lane i of each 16-byte block gets the maximum of that block of vector(first + i), where a block
+/// has kCount lanes. Nothing crosses between blocks, which would be slower.
+template <int kCount, class D, class Source>
+HWY_INLINE hn::Vec<D> interleaved_maxima(D d, Source vector, int first = 0) {
+  if constexpr (kCount == 1) {
     return vector(first);
   } else {
-    const auto low = fold_runs<kRun / 2>(vector, first);
-    const auto high = fold_runs<kRun / 2>(vector, first + kRun / 2);
-    return hn::Max(hn::ConcatEven(Ints(), high, low), hn::ConcatOdd(Ints(), high, low));
+    const hn::Repartition<hwy::UnsignedFromSize<kCount / 2 * sizeof(hn::TFromD<D>)>, D> runs;
+    const auto a = hn::BitCast(runs, interleaved_maxima<kCount / 2>(d, vector, first));
+    const auto b = hn::BitCast(runs, interleaved_maxima<kCount / 2>(d, vector, first + kCount / 2));
+    return hn::Max(hn::BitCast(d, hn::InterleaveLower(runs, a, b)),
+                   hn::BitCast(d, hn::InterleaveUpper(runs, a, b)));
   }
 }
 
 /// The maximum of each of `count` runs of kRun neighbours.
 template <int kRun>
 HWY_INLINE void maxima_along(const float* values, int64_t count, float* to) {
-  constexpr int kDepth = kRun > kFloatLanes ? kRun / kFloatLanes : 1;
-  for (int64_t run = 0; run < count; run += kFloatLanes, values += kRun * kFloatLanes) {
-    const auto vector = [values](int index) HWY_ATTR {
-      auto largest = load_magnitudes(values + index * kDepth * kFloatLanes);
+  const hn::Full128<float> four;
+  for (int64_t run = 0; run < count; run += 4, values += 4 * kRun) {
+    const auto maxima = interleaved_maxima<4>(Ints(), [values](int index) HWY_ATTR {
+      auto largest = load_magnitudes(values + index * kRun);
       NIBBLAS_UNROLL
-      for (int i = 1; i < kDepth; ++i)
-        largest = hn::Max(largest, load_magnitudes(values + (index * kDepth + i) * kFloatLanes));
+      for (int i = kFloatLanes; i < kRun; i += kFloatLanes)
+        largest = hn::Max(largest, load_magnitudes(values + index * kRun + i));
       return largest;
-    };
-    store_magnitudes(fold_runs<kRun / kDepth>(vector), to + run);
+    });
+    hn::Store(hn::BitCast(four, fold_blocks(maxima)), four, to + run);
   }
+}
+
+/// The maximum of each 4 neighbours among `count` values. That of group g is at shuffled_group(g).
+HWY_INLINE void maxima_of_fours(const float* values, int64_t count, float* to) {
+  for (int64_t at = 0; at < count; at += 4 * kFloatLanes) {
+    const auto vector = [=](int index)
+                            HWY_ATTR { return load_magnitudes(values + at + index * kFloatLanes); };
+    store_magnitudes(interleaved_maxima<4>(Ints(), vector), to + at / 4);
+  }
+}
+
+constexpr int shuffled_group(int group) {
+  constexpr int kBlocks = kFloatLanes / 4;
+  return group / kFloatLanes * kFloatLanes + group % kBlocks * 4 + group % kFloatLanes / kBlocks;
 }
 
 /// The maximum of each column. `pitch` is a multiple of 16.

@@ -19,9 +19,10 @@ namespace {
 
 // The float32 steps pass over a tile several times, so theirs fits level 1 where it can. The others
 // take long rows, which memory delivers faster.
-constexpr TileSize kFloatTile{.elements = 2048, .width = 512};
+constexpr TileSize kFloatTile{.elements = 4096, .width = 512};
 constexpr TileSize kShortTile{.elements = 16384, .width = 1024};
-constexpr TileSize kDecodeTile{.elements = 4096, .width = 8192};
+constexpr TileSize kMeasureTile{.elements = 16384, .width = 8192};
+constexpr TileSize kDecodeTile{.elements = 8192, .width = 8192};
 
 void copy_given_scales(const TensorView& given, const Tensor& to) {
   check_float(given.dtype, "global_scale");
@@ -48,11 +49,9 @@ void measure_global_scales(const TensorView& x, const MutableBlockView& out, Isa
   auto* maxima = static_cast<uint32_t*>(out.global_scale.data);
   const int64_t count = element_count(out.global_scale.shape);
   std::fill_n(maxima, count, 0);
-  const TileGrid grid(x, out, kFloatTile);
-  for_each_tile(grid, context, [&](const TileState& state) {
-    read_values(isa, state, x);
-    raise_global_maxima(isa, state, maxima);
-  });
+  const TileGrid grid(x, out, kMeasureTile);
+  for_each_tile(grid, context,
+                [&](const TileState& state) { raise_global_maxima(isa, state, x, maxima); });
   for (int64_t i = 0; i < count; ++i) store(maxima + i, nvfp4_global_scale(float_of(maxima[i])));
 }
 
@@ -86,6 +85,7 @@ void quantize(const TensorView& x, const MutableBlockView& out, const QuantizeOp
               const Context& context) {
   const Isa isa = context.resolved_isa();
   const Recipe recipe = make_recipe(out.format, options);
+
   check_float(x.dtype, "x");
   const Footprint input = check_view(x, "x");
   for (const Footprint& part : check_view(out, "out")) check_disjoint(part, input, "x");
