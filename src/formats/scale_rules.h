@@ -14,6 +14,11 @@ namespace nibblas {
 constexpr uint32_t bits_of(float x) { return std::bit_cast<uint32_t>(x); }
 constexpr float float_of(uint32_t bits) { return std::bit_cast<float>(bits); }
 
+/// GCC turns a chain of ?: into jumps, and then does not vectorize.
+constexpr uint32_t select(bool condition, uint32_t yes, uint32_t no) {
+  return no ^ ((yes ^ no) & -static_cast<uint32_t>(condition));
+}
+
 constexpr float decode_e8m0(uint32_t byte) {
   return float_of(byte == kE8M0NaN ? kFloat32NaN : std::max(byte << 23, 1U << 22));
 }
@@ -60,10 +65,9 @@ struct Nvfp4ScaleRule {
     const uint32_t capped = std::min(wanted, bits_of(448.0F));
     const uint32_t ggml = rounds_like_ggml ? 1 : 0;
     const uint32_t code = kE4M3.encode_magnitude(float_of(capped | ggml));
-    const uint32_t ggml_code = capped < bits_of(0x1p-6F) ? std::min(code, 7U)
-                               : code >= 0x78            ? 0x7E
-                                                         : code;
-    return wanted == 0 ? zero : std::max(ggml != 0 ? ggml_code : code, lowest);
+    const uint32_t subnormal_cap = select(capped < bits_of(0x1p-6F), 7, 0x7E);
+    const uint32_t ggml_code = select(code >= 0x78, 0x7E, std::min(code, subnormal_cap));
+    return select(wanted == 0, zero, std::max(select(rounds_like_ggml, ggml_code, code), lowest));
   }
 
   // Both stay finite and non-zero for any scale but 0, which turns every element into zero.

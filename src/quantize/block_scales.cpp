@@ -143,17 +143,12 @@ class BlockScales {
   }
 
   void find_hif4_maxima() const {
-    if (!down_) maxima_of_fours(at_.values, count_ * 64, at_.factors);
-    for (int group = 0; group < hif4::kGroups; ++group) {
-      float* HWY_RESTRICT to = at_.groups + group * group_pitch_;
-      if (down_) {
-        const int64_t rows = std::clamp<int64_t>(tile_.rows.size - 4 * group, 0, 4);
-        maxima_down(at_.values + 4 * group * group_pitch_, rows, group_pitch_, to);
-      } else {
-        for (int64_t i = 0; i < count_; ++i)
-          to[i] = at_.factors[i * hif4::kGroups + shuffled_group(group)];
-      }
+    for (int group = 0; down_ && group < hif4::kGroups; ++group) {
+      const int64_t rows = std::clamp<int64_t>(tile_.rows.size - 4 * group, 0, 4);
+      maxima_down(at_.values + 4 * group * group_pitch_, rows, group_pitch_,
+                  at_.groups + group * group_pitch_);
     }
+    if (!down_) maxima_of_fours(at_.values, count_, at_.groups, group_pitch_);
     maxima_down(at_.groups, hif4::kGroups, group_pitch_, at_.largest);
   }
 

@@ -13,6 +13,7 @@
 #include <cstdint>
 
 #include "simd/minifloat-inl.h"
+#include "simd/transpose-inl.h"
 #include "simd/unroll.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -70,18 +71,17 @@ HWY_INLINE void maxima_along(const float* values, int64_t count, float* to) {
   }
 }
 
-/// The maximum of each 4 neighbours among `count` values. That of group g is at shuffled_group(g).
-HWY_INLINE void maxima_of_fours(const float* values, int64_t count, float* to) {
-  for (int64_t at = 0; at < count; at += 4 * kFloatLanes) {
-    const auto vector = [=](int index)
-                            HWY_ATTR { return load_magnitudes(values + at + index * kFloatLanes); };
-    store_magnitudes(interleaved_maxima<4>(Ints(), vector), to + at / 4);
+/// The maximum of each group of 4 in `units` runs of 64 values, as to[group * pitch + unit].
+HWY_INLINE void maxima_of_fours(const float* values, int64_t units, float* to, int64_t pitch) {
+  for (int64_t unit = 0; unit < units; unit += 4, values += 4 * 64) {
+    NIBBLAS_UNROLL
+    for (int at = 0; at < 64; at += kFloatLanes) {
+      const auto vector = [=](int index)
+                              HWY_ATTR { return load_magnitudes(values + index * 64 + at); };
+      store_blocks(interleaved_maxima<4>(Ints(), vector), Ints(),
+                   reinterpret_cast<uint8_t*>(to + at / 4 * pitch + unit), 4 * pitch);
+    }
   }
-}
-
-constexpr int shuffled_group(int group) {
-  constexpr int kBlocks = kFloatLanes / 4;
-  return group / kFloatLanes * kFloatLanes + group % kBlocks * 4 + group % kFloatLanes / kBlocks;
 }
 
 /// The maximum of each column. `pitch` is a multiple of 16.

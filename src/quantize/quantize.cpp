@@ -19,10 +19,11 @@ namespace {
 
 // The float32 steps pass over a tile several times, so theirs fits level 1 where it can. The others
 // take long rows, which memory delivers faster.
-constexpr TileSize kFloatTile{.elements = 4096, .width = 512};
+constexpr TileSize kFloatTile{.elements = 2048, .width = 512};
 constexpr TileSize kShortTile{.elements = 16384, .width = 1024};
 constexpr TileSize kMeasureTile{.elements = 16384, .width = 8192};
 constexpr TileSize kDecodeTile{.elements = 8192, .width = 8192};
+constexpr TileSize kHif4DecodeTile{.elements = 2048, .width = 4096};  // it has a factor per element
 
 void copy_given_scales(const TensorView& given, const Tensor& to) {
   check_float(given.dtype, "global_scale");
@@ -113,7 +114,8 @@ void dequantize(const BlockView& x, const MutableTensorView& out, const Context&
   for (const Footprint& part : check_view(x, "x")) check_disjoint(output, part, "x");
   check_same_shape(x.shape(), out.shape);
 
-  for_each_tile(TileGrid(out, x, kDecodeTile), context, [&](const TileState& state) {
+  const TileGrid grid(out, x, x.format == Format::hif4 ? kHif4DecodeTile : kDecodeTile);
+  for_each_tile(grid, context, [&](const TileState& state) {
     const bool fits_bfloat16 = load_scales(isa, state, x);
     decode_tile(isa, state, x.codes, {x.format, fits_bfloat16}, out);
   });

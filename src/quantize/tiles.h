@@ -118,6 +118,8 @@ inline void TileGrid::for_each_scale(const Tile& tile, Visit visit) const {
     const int64_t base = tile.scales + rows_.scales.offset(rows.begin + row);
     if (axis.stride == axis.group && axis.group <= 2) {  // contiguous, so this loop vectorizes
       for (int64_t i = 0; i < columns.size; ++i) visit(first + i, base + columns.begin + i);
+    } else if (axis.stride == 4 && axis.group == 1) {  // likewise, hif4's words
+      for (int64_t i = 0; i < columns.size; ++i) visit(first + i, base + 4 * (columns.begin + i));
     } else {
       for (int64_t i = 0; i < columns.size; ++i)
         visit(first + i, base + axis.offset(columns.begin + i));

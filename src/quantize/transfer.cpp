@@ -81,7 +81,12 @@ void write_codes(const TileGrid& grid, const Tile& tile, uint8_t* buffer,
   const int64_t pitch = grid.pitch() * bits / 8;
   const int64_t stride = grid.rows().codes * bits / 8;
   uint8_t* to = element_address(codes, tile.codes);
-  if (bits == 4) pair_nibbles(buffer, tile.rows.size * grid.pitch());
+  if (bits == 4) {
+    for (int64_t row = 0; tile.columns.size % 2 != 0 && row < tile.rows.size; ++row) {
+      buffer[row * grid.pitch() + tile.columns.size] = 0;
+    }
+    pair_nibbles(buffer, tile.rows.size * grid.pitch());
+  }
 
   const bool joined = bytes == pitch && stride == pitch;
   const int64_t run = joined ? bytes * tile.rows.size : bytes;

@@ -177,8 +177,14 @@ void check_round_trip(Dice& dice, const BlockSpec& spec, const QuantizeOptions& 
   const Dense x(dice, spec.shape, contiguous);
   fill(dice, x);
   const BlockTensor q = poisoned(spec);
+  std::memset(Workspace(1 << 20).data(), 0xFF, 1 << 20);  // the next call gets this scratch memory
   quantize(x.view, q, options, context);
   expect_reference_codes(x, q, options);
+  const int64_t row_bytes = (spec.shape.back() + 1) / 2;
+  const bool is_padded = storage_bits(q.codes.dtype) == 4 && spec.shape.back() % 2 != 0;
+  for (int64_t end = row_bytes; is_padded && end <= spec.code_bytes(); end += row_bytes) {
+    ASSERT_LT(static_cast<uint8_t*>(q.codes.data)[end - 1], 16) << "the padding nibble";
+  }
   expect_reference_values(q, Dense(dice, spec.shape, contiguous), context);
 }
 
