@@ -15,7 +15,16 @@ add_library(nibblas ${nibblas_linkage}
   formats/block_views.cpp
   formats/code_table.cpp
   formats/slice.cpp
+  io/checkpoint.cpp
+  io/checkpoint_writer.cpp
   io/file.cpp
+  io/json.cpp
+  io/npy.cpp
+  io/npy_header.cpp
+  io/safetensors.cpp
+  io/safetensors_header.cpp
+  io/stored.cpp
+  io/stored_form.cpp
   matmul/driver.cpp
   matmul/epilogue.cpp
   matmul/exact/accumulate.cpp
@@ -43,6 +52,13 @@ add_library(nibblas ${nibblas_linkage}
   quantize/scales.cpp
   quantize/tiles.cpp
   quantize/transfer.cpp
+  recode/compare.cpp
+  recode/global_scales.cpp
+  recode/measure.cpp
+  recode/pieces.cpp
+  recode/plan.cpp
+  recode/recode.cpp
+  recode/values.cpp
   sample/compare.cpp
   sample/draw.cpp
   sample/exactness.cpp

@@ -3,6 +3,9 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
+#include <span>
+#include <utility>
 
 namespace nibblas {
 
@@ -19,6 +22,28 @@ class MappedFile {
   int64_t size_ = 0;
 };
 
+/// Read-only bytes. Copies and parts share the mapping or the owner, if there is one.
+class SharedBytes {
+ public:
+  SharedBytes(std::span<const uint8_t> bytes = {}, std::shared_ptr<const void> owner = {})
+      : bytes_(bytes), owner_(std::move(owner)) {}
+  SharedBytes(const MappedFile& file) : bytes_(file.data(), file.size()), file_(file) {}
+
+  const uint8_t* data() const { return bytes_.data(); }
+  int64_t size() const { return std::ssize(bytes_); }
+  std::span<const uint8_t> span() const { return bytes_; }
+  SharedBytes part(int64_t offset, int64_t size) const;
+
+  /// If the bytes are mapped, takes their pages out of the process's resident memory. They stay
+  /// readable.
+  void evict() const;
+
+ private:
+  std::span<const uint8_t> bytes_;
+  std::shared_ptr<const void> owner_;
+  std::optional<MappedFile> file_;
+};
+
 /// A file that appears whole at commit(), or not at all. Missing folders are made. A device or a
 /// pipe is written directly.
 class OutputFile {
@@ -29,6 +54,8 @@ class OutputFile {
   ~OutputFile();
 
   void write(const void* data, int64_t bytes);
+  /// Moves the place of the next write. A pipe takes only the place where it already is.
+  void seek(int64_t offset);
   void commit();
 
  private:
@@ -38,6 +65,11 @@ class OutputFile {
   std::filesystem::path target_;   // path_ with links followed; empty for a device or a pipe
   std::filesystem::path staging_;  // the name that the data has until commit(), if it has one
   int descriptor_ = -1;
+  int64_t position_ = 0;
 };
+
+/// Throws ValueError if `output` is one of the inputs, under any name.
+void check_not_an_input(const std::filesystem::path& output,
+                        std::span<const std::filesystem::path> inputs);
 
 }  // namespace nibblas

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "nibblas/block_tensor.h"
+#include "nibblas/checkpoint.h"
 #include "nibblas/compare.h"
 #include "nibblas/context.h"
 #include "nibblas/error.h"
@@ -8,9 +9,14 @@
 #include "nibblas/layouts.h"
 #include "nibblas/machine.h"
 #include "nibblas/matmul.h"
+#include "nibblas/npy.h"
 #include "nibblas/quantize.h"
+#include "nibblas/recode.h"
+#include "nibblas/recode_plan.h"
+#include "nibblas/safetensors.h"
 #include "nibblas/sample.h"
 #include "nibblas/slice.h"
+#include "nibblas/stored.h"
 #include "nibblas/tensor.h"
 #include "nibblas/tiling.h"
 #include "nibblas/timing.h"

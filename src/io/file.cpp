@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <random>
@@ -12,6 +13,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "core/integer.h"
 
 namespace nibblas {
 namespace {
@@ -45,6 +47,25 @@ MappedFile::MappedFile(const fs::path& path) {
   close(descriptor);
   if (address == MAP_FAILED) fail_to("map", path, error);
   mapping_ = {static_cast<uint8_t*>(address), [size = size_](void* p) { munmap(p, size); }};
+}
+
+SharedBytes SharedBytes::part(int64_t offset, int64_t size) const {
+  if (offset < 0 || size < 0 || size > this->size() - offset) {
+    fail("{} bytes at offset {} do not lie within {} bytes", size, offset, this->size());
+  }
+  SharedBytes result = *this;
+  result.bytes_ = bytes_.subspan(offset, size);
+  return result;
+}
+
+void SharedBytes::evict() const {
+  if (!file_ || bytes_.empty()) return;
+  // A fault maps neighbouring pages too, as far as a huge page reaches.
+  constexpr int64_t kReach = int64_t{2} << 20;
+  const int64_t offset = data() - file_->data();
+  const int64_t begin = round_down(offset, kReach);
+  const int64_t end = std::min(round_up(offset + size(), kReach), file_->size());
+  madvise(const_cast<uint8_t*>(file_->data()) + begin, end - begin, MADV_DONTNEED);
 }
 
 OutputFile::OutputFile(const fs::path& path) : path_(path) {
@@ -84,6 +105,12 @@ void OutputFile::write(const void* data, int64_t bytes) {
     if (count < 0 && errno != EINTR) fail_with_errno();
     if (count > 0) done += count;
   }
+  position_ += bytes;
+}
+
+void OutputFile::seek(int64_t offset) {
+  if (offset != position_ && lseek(descriptor_, offset, SEEK_SET) < 0) fail_with_errno();
+  position_ = offset;
 }
 
 void OutputFile::commit() {
@@ -100,5 +127,14 @@ void OutputFile::commit() {
 }
 
 void OutputFile::fail_with_errno() const { fail_to("write", path_, errno); }
+
+void check_not_an_input(const fs::path& output, std::span<const fs::path> inputs) {
+  for (const fs::path& input : inputs) {
+    std::error_code missing;
+    if (fs::equivalent(output, input, missing)) {
+      fail("the output {} would replace the input {}", output.string(), input.string());
+    }
+  }
+}
 
 }  // namespace nibblas

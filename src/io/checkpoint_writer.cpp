@@ -1,0 +1,110 @@
+#include <list>
+#include <set>
+
+#include "io/checkpoint_folder.h"
+#include "io/json.h"
+#include "io/stored_form.h"
+#include "nibblas/checkpoint.h"
+
+namespace nibblas {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The files to write, as a checkpoint without tensors. Its path is their folder, if they have one.
+Checkpoint lay_out(const fs::path& path, const Checkpoint& like) {
+  Checkpoint out;
+  if (path.extension() == kShardEnding) {
+    out.shards.push_back({path, {}, like.tensors.size()});
+    for (const Shard& shard : like.shards) {
+      out.shards.front().metadata.insert(shard.metadata.begin(), shard.metadata.end());
+    }
+    return out;
+  }
+  const bool names_index = path.extension() == ".json";
+  out.path = !names_index ? path : path.has_parent_path() ? path.parent_path() : ".";
+  out.shards = like.shards;
+  for (Shard& shard : out.shards) shard.path = out.path / shard.path.filename();
+  if (names_index || !like.index.empty()) {
+    out.index = out.path / (names_index ? path : like.index).filename();
+  }
+  out.index_metadata = like.index_metadata;
+  return out;
+}
+
+/// Shards left from another checkpoint would be read as part of this one.
+void check_no_strangers(const Checkpoint& out) {
+  const std::vector<fs::path> files = out.files();
+  const std::set<fs::path> ours(files.begin(), files.end());
+  for (const std::string_view ending : {kShardEnding, kIndexEnding}) {
+    for (const fs::path& file : files_ending_in(out.path, ending)) {
+      if (!ours.contains(file)) {
+        fail("the output folder holds {}, which is no part of this checkpoint", file.string());
+      }
+    }
+  }
+}
+
+std::string index_text(const Checkpoint& out, std::span<const NamedSpec> tensors) {
+  std::map<std::string, std::string> weight_map;
+  int64_t total_size = 0;
+  auto tensor = tensors.begin();
+  for (const Shard& shard : out.shards) {
+    for (size_t i = 0; i < shard.tensor_count; ++i, ++tensor) {
+      total_size += stored_bytes(tensor->spec);
+      for (const NamedSpec& entry : entries_for(tensor->name, tensor->spec)) {
+        weight_map[entry.name] = json_string(shard.path.filename().string());
+      }
+    }
+  }
+  Metadata metadata = out.index_metadata;
+  metadata["total_size"] = std::to_string(total_size);
+  return json_object({{"metadata", json_object(metadata)},
+                      {"weight_map", json_object(weight_map, "\n    ")}},
+                     "\n  ") +
+         "\n";
+}
+
+void write_files(const Checkpoint& out, std::span<const NamedSpec> tensors,
+                 const std::function<void(size_t, const TensorSink&)>& fill) {
+  std::list<OutputFile> files;
+  size_t done = 0;
+  for (const Shard& shard : out.shards) {
+    OutputFile& file = files.emplace_back(shard.path);
+    const std::span own = tensors.subspan(done, shard.tensor_count);
+    for (const TensorSink& sink : start_safetensors(file, own, shard.metadata)) fill(done++, sink);
+  }
+  if (!out.index.empty()) {
+    const std::string text = index_text(out, tensors);
+    files.emplace_back(out.index).write(text.data(), std::ssize(text));
+  }
+  for (OutputFile& file : files) file.commit();
+}
+
+}  // namespace
+
+void write_checkpoint(const fs::path& path, const Checkpoint& like,
+                      std::span<const TensorSpec> specs,
+                      const std::function<void(size_t, const TensorSink&)>& fill) {
+  if (specs.size() != like.tensors.size()) {
+    fail("there are {} specs for {} tensors", specs.size(), like.tensors.size());
+  }
+  std::vector<NamedSpec> tensors(specs.size());
+  for (size_t i = 0; i < specs.size(); ++i) tensors[i] = {like.tensors[i].name, specs[i]};
+  check_names_differ(tensors);
+
+  const Checkpoint out = lay_out(path, like);
+  const std::vector<fs::path> inputs = like.files();
+  for (const fs::path& file : out.files()) check_not_an_input(file, inputs);
+  std::error_code ignored;
+  const bool folder_exists = fs::exists(out.path, ignored);
+  if (folder_exists) check_no_strangers(out);
+  try {
+    write_files(out, tensors, fill);
+  } catch (...) {
+    if (!folder_exists) fs::remove(out.path, ignored);
+    throw;
+  }
+}
+
+}  // namespace nibblas

@@ -1,0 +1,89 @@
+#include <algorithm>
+#include <cstring>
+
+#include "core/check.h"
+#include "nibblas/recode.h"
+#include "recode/pieces.h"
+#include "recode/values.h"
+
+namespace nibblas {
+namespace {
+
+bool have_same_bytes(const StoredTensor& a, const StoredTensor& b) {
+  return to_string(a.spec) == to_string(b.spec) &&
+         std::ranges::equal(a.parts, b.parts, [](const SharedBytes& x, const SharedBytes& y) {
+           return std::equal(x.data(), x.data() + x.size(), y.data());
+         });
+}
+
+/// Elements narrower than a byte are counted a byte at a time.
+Comparison compare_bytes(const StoredTensor& actual, const StoredTensor& expected) {
+  const DType dtype = part_specs(actual.spec)[kElements].dtype;
+  const int width = std::max(storage_bits(dtype) / 8, 1);
+  const DenseSpec flat{DType::uint8, {stored_bytes(actual.spec)}};
+  Comparison result;
+  result.elements = flat.bytes() / width;
+  for (const Piece& piece : cut_into_pieces({flat})) {
+    const BorrowedPiece a({"", flat, actual.parts}, piece);
+    const BorrowedPiece b({"", flat, expected.parts}, piece);
+    if (have_same_bytes(a, b)) continue;
+    for (int64_t i = 0; i < piece.shape[0]; i += width) {
+      result.misses += std::memcmp(a.parts[0].data() + i, b.parts[0].data() + i, width) != 0;
+    }
+  }
+  return result;
+}
+
+Comparison compare_values(const StoredTensor& actual, const StoredTensor& expected,
+                          const Tolerance& tolerance, int64_t listed, const Context& context) {
+  Comparison result;
+  result.elements = element_count(shape_of(actual.spec));
+  PieceBuffer buffers[2];
+  for (const Piece& piece : cut_into_pieces({actual.spec, expected.spec})) {
+    const BorrowedPiece a(actual, piece);
+    const BorrowedPiece b(expected, piece);
+    if (have_same_bytes(a, b)) continue;
+    const Comparison part =
+        compare(float_values(a, buffers[0], context), float_values(b, buffers[1], context),
+                tolerance, listed - std::ssize(result.first_misses));
+    result.misses += part.misses;
+    result.largest_error = std::max(result.largest_error, part.largest_error);
+    for (Miss miss : part.first_misses) {
+      for (int axis = 0; axis < piece.origin.size(); ++axis) {
+        miss.position[axis] += piece.origin[axis];
+      }
+      result.first_misses.push_back(miss);
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+bool can_compare(const TensorSpec& a, const TensorSpec& b) {
+  if (has_float_values(a) && has_float_values(b)) return shape_of(a) == shape_of(b);
+  return a.index() == b.index() && to_string(a) == to_string(b) &&
+         stored_bytes(a) == stored_bytes(b);
+}
+
+Comparison compare(const StoredTensor& actual, const StoredTensor& expected,
+                   const Tolerance& tolerance, int64_t listed, const Context& context) {
+  // Equal bytes are never decoded, so the tolerance is checked on nothing here.
+  const TensorView nothing(nullptr, DType::float32, {0});
+  compare(nothing, nothing, tolerance);
+  if (!can_compare(actual.spec, expected.spec)) {
+    fail(
+        "{} cannot be compared with {}: that needs one shape, and one type unless both are floats "
+        "of up to 32 bits",
+        to_string(actual.spec), to_string(expected.spec));
+  }
+  Comparison result = has_float_values(actual.spec) && has_float_values(expected.spec)
+                          ? compare_values(actual, expected, tolerance, listed, context)
+                          : compare_bytes(actual, expected);
+  result.passed = static_cast<double>(result.misses) /
+                      static_cast<double>(std::max<int64_t>(result.elements, 1)) <=
+                  tolerance.max_error_ratio;
+  return result;
+}
+
+}  // namespace nibblas
