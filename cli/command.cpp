@@ -33,10 +33,29 @@ int64_t parse_size(std::string_view text) {
   return value;
 }
 
+int parse_integer(std::string_view text) {
+  int value = 0;
+  if (!read_whole(text, value)) throw ValueError(fmt::format("'{}' is not an integer", text));
+  return value;
+}
+
 double parse_number(std::string_view text) {
   double value = 0;
   if (!read_whole(text, value)) throw ValueError(fmt::format("'{}' is not a number", text));
   return value;
+}
+
+DType parse_float_dtype(std::string_view text) {
+  const DType dtype = parse_dtype(text);
+  if (dtype != DType::float32 && dtype != DType::bfloat16 && dtype != DType::float16) {
+    throw TypeError(fmt::format("choose from fp32, bf16 and fp16, not {}", text));
+  }
+  return dtype;
+}
+
+std::optional<float> read_float(std::string_view text) {
+  float value = 0;
+  return read_whole(text, value) ? std::optional(value) : std::nullopt;
 }
 
 Dims parse_shape(std::string_view text) {
@@ -66,6 +85,11 @@ void Flags::add(const std::string& names, const std::string& placeholder, const 
   app_.add_option_function<std::string>(names, set_or_name_flag, help)
       ->type_name(placeholder)
       ->required(need == Need::required);
+}
+
+void Flags::list(const std::string& names, const std::string& placeholder, const std::string& help,
+                 std::vector<std::string>& target) {
+  app_.add_option(names, target, help)->type_name(placeholder)->allow_extra_args(false);
 }
 
 void Flags::toggle(const std::string& names, const std::string& help, bool& target) {

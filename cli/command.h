@@ -5,12 +5,15 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "nibblas/context.h"
 #include "nibblas/dims.h"
+#include "nibblas/dtype.h"
 
 namespace CLI {
 class App;
@@ -43,6 +46,10 @@ class Flags {
     value(names, "PATH", help, target, [](const std::string& text) { return text; }, need);
   }
 
+  /// A flag that may be given many times.
+  void list(const std::string& names, const std::string& placeholder, const std::string& help,
+            std::vector<std::string>& target);
+
   void toggle(const std::string& names, const std::string& help, bool& target);
 
   /// --threads and --isa.
@@ -57,7 +64,12 @@ class Flags {
 
 /// A whole number from 0 up, in decimal.
 int64_t parse_size(std::string_view text);
+int parse_integer(std::string_view text);
 double parse_number(std::string_view text);
+/// float32, bfloat16 or float16.
+DType parse_float_dtype(std::string_view text);
+/// Unset if the text is no number.
+std::optional<float> read_float(std::string_view text);
 /// Sizes separated by 'x' or ','.
 Dims parse_shape(std::string_view text);
 

@@ -3,6 +3,7 @@
 #include <new>
 
 #include "commands.h"
+#include "text.h"
 
 namespace {
 
@@ -17,8 +18,9 @@ int report(const char* problem) {
 int main(int argc, char** argv) {
   using namespace nibblas::cli;
   constexpr NamedCommand kCommands[] = {
-      {"matmul", make_matmul}, {"sample", make_sample}, {"compare", make_compare},
-      {"bench", make_bench},   {"info", make_info},
+      {"quantize", make_quantize}, {"dequantize", make_dequantize}, {"convert", make_convert},
+      {"inspect", make_inspect},   {"matmul", make_matmul},         {"sample", make_sample},
+      {"compare", make_compare},   {"bench", make_bench},           {"info", make_info},
   };
   try {
     const int status = run_command_line(kCommands, argc, argv);
@@ -26,6 +28,6 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     return report("there is not enough memory for these sizes");
   } catch (const std::exception& error) {
-    return report(error.what());
+    return report(printable(error.what()).c_str());
   }
 }

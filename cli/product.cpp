@@ -2,18 +2,11 @@
 
 #include <fmt/core.h>
 
+#include "input_flags.h"
 #include "nibblas/error.h"
 
 namespace nibblas::cli {
 namespace {
-
-DType parse_float_dtype(std::string_view text) {
-  const DType dtype = parse_dtype(text);
-  if (dtype != DType::float32 && dtype != DType::bfloat16 && dtype != DType::float16) {
-    throw TypeError(fmt::format("choose from fp32, bf16 and fp16, not {}", text));
-  }
-  return dtype;
-}
 
 std::string describe_operand(char letter, std::string_view axes, const BlockSpec& spec) {
   return fmt::format("{}: {} {} = {}, {} scales {}\n", letter, name(spec.format), axes,
@@ -33,7 +26,7 @@ void ProductFlags::declare(Flags& flags) {
   };
   const auto size = [&](const char* flag, const std::string& help, int64_t& target) {
     flags.value(flag, "N", target > 0 ? fmt::format("{}. Default: {}", help, target) : help, target,
-                parse_size, target > 0 ? Need::optional : Need::required);
+                parse_size, target != 0 ? Need::optional : Need::required);
   };
   size("--m", "Rows of the product", m);
   size("--n", "Columns of the product", n);
@@ -45,6 +38,8 @@ void ProductFlags::declare(Flags& flags) {
   flags.value("--layout", "NAME",
               noting("Scale layout: plain, ascend, swizzled or ascend_nz", layout_), layout_,
               parse_scale_layout);
+  flags.value("--a-layout", "NAME", "Scale layout of A alone", a_.layout, parse_scale_layout);
+  flags.value("--b-layout", "NAME", "Scale layout of B alone", b_.layout, parse_scale_layout);
   flags.toggle("--trans-a", "A is stored [K, M], not [M, K]", a_.transposed);
   flags.toggle("--trans-b", "B is stored [N, K], not [K, N]", b_.transposed);
   flags.value("--a-scale-order", "ORDER", "k-inner or k-outer. Default: as A's codes",
@@ -56,20 +51,61 @@ void ProductFlags::declare(Flags& flags) {
               parse_float_dtype);
 }
 
-StoredOperand ProductFlags::stored(const Side& side, int64_t rows, bool k_inner,
-                                   char letter) const {
-  const std::optional<Format> format = side.format ? side.format : format_;
+void ProductFlags::adopt(char letter, const BlockSpec& spec, const std::string& file) {
+  Side& own = letter == 'a' ? a_ : b_;
+  const InputFlags given{.file = {},
+                         .format = own.format ? own.format : format_,
+                         .layout = own.layout ? own.layout : layout_,
+                         .scale_order = own.scale_order};
+  given.check_agrees(spec, file);
+  if (spec.shape.size() == 2 && (spec.blocked_axis() == 1) != is_k_inner(letter)) {
+    throw ValueError(
+        fmt::format("{} is blocked along axis {}, which is not K here: {} --trans-{}, or quantize "
+                    "with --axis {}",
+                    file, spec.blocked_axis(), own.transposed ? "drop" : "give", letter,
+                    1 - spec.blocked_axis()));
+  }
+  adopt_shape(letter, spec.shape, file);
+  own = {spec.format, spec.layout, spec.scale_order, own.transposed};
+}
+
+void ProductFlags::adopt_shape(char letter, const Dims& shape, const std::string& file) {
+  if (shape.size() != 2) {
+    throw ValueError(fmt::format("{} has shape {}, which is no matrix", file, to_string(shape)));
+  }
+  const auto take = [&](char size_name, int64_t& size, int64_t extent) {
+    if (size != kUnknown && size != extent) {
+      throw ValueError(fmt::format("{} has shape {}, so {} is {}, which contradicts {}", file,
+                                   to_string(shape), size_name, extent, size));
+    }
+    size = extent;
+  };
+  const int k_axis = is_k_inner(letter) ? 1 : 0;
+  take(letter == 'a' ? 'M' : 'N', letter == 'a' ? m : n, shape[1 - k_axis]);
+  take('K', k, shape[k_axis]);
+}
+
+Format ProductFlags::format(char letter) const {
+  const std::optional<Format> format = side(letter).format ? side(letter).format : format_;
   if (!format) {
     throw ValueError(
         fmt::format("give --format or --{}-format: raw files do not say theirs", letter));
   }
-  if (!layout_) throw ValueError("give --layout (plain or ascend): raw files do not say theirs");
-  const Dims shape = k_inner ? Dims{rows, k} : Dims{k, rows};
-  return {{*format, shape, k_inner ? 1 : 0, *layout_, side.scale_order}, side.transposed};
+  return *format;
 }
 
-StoredOperand ProductFlags::a() const { return stored(a_, m, !a_.transposed, 'a'); }
-StoredOperand ProductFlags::b() const { return stored(b_, n, b_.transposed, 'b'); }
+StoredOperand ProductFlags::operand(char letter) const {
+  const Side& own = side(letter);
+  const Format own_format = format(letter);
+  const std::optional<ScaleLayout> layout = own.layout ? own.layout : layout_;
+  if (!layout) throw ValueError("give --layout (plain or ascend): raw files do not say theirs");
+  if (!knows_shape(letter)) throw ValueError("give --m, --n and --k: raw files do not say theirs");
+  const int64_t rows = letter == 'a' ? m : n;
+  const bool k_inner = is_k_inner(letter);
+  return {{own_format, k_inner ? Dims{rows, k} : Dims{k, rows}, k_inner ? 1 : 0, *layout,
+           own.scale_order.value_or(ScaleOrder::follow)},
+          own.transposed};
+}
 
 std::string ProductFlags::describe() const {
   const std::string first = describe_operand('A', a_.transposed ? "[K, M]" : "[M, K]", a().spec);

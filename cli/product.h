@@ -26,8 +26,19 @@ class ProductFlags {
   void default_to(Format format, ScaleLayout layout);
   void declare(Flags& flags);
 
-  StoredOperand a() const;
-  StoredOperand b() const;
+  /// For commands that read files, which may say what the flags do not. Call it before declare().
+  void make_sizes_optional() { m = n = k = kUnknown; }
+  /// Takes what a file says of operand 'a' or 'b'. A flag that contradicts it is an error.
+  void adopt(char letter, const BlockSpec& spec, const std::string& file);
+  void adopt_shape(char letter, const Dims& shape, const std::string& file);
+  bool knows_shape(char letter) const {
+    return k != kUnknown && (letter == 'a' ? m : n) != kUnknown;
+  }
+  Format format(char letter) const;
+
+  StoredOperand operand(char letter) const;
+  StoredOperand a() const { return operand('a'); }
+  StoredOperand b() const { return operand('b'); }
 
   /// How each operand is stored, on a line each.
   std::string describe() const;
@@ -39,13 +50,17 @@ class ProductFlags {
   DType out_dtype = DType::float32;
 
  private:
+  static constexpr int64_t kUnknown = -1;
+
   struct Side {
     std::optional<Format> format;
-    ScaleOrder scale_order = ScaleOrder::follow;
+    std::optional<ScaleLayout> layout;
+    std::optional<ScaleOrder> scale_order;
     bool transposed = false;
   };
 
-  StoredOperand stored(const Side& side, int64_t rows, bool k_inner, char letter) const;
+  const Side& side(char letter) const { return letter == 'a' ? a_ : b_; }
+  bool is_k_inner(char letter) const { return side(letter).transposed == (letter == 'b'); }
 
   std::optional<Format> format_;
   std::optional<ScaleLayout> layout_;

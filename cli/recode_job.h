@@ -1,0 +1,28 @@
+// What quantize, dequantize and convert share: one tensor or a whole checkpoint is planned,
+// recoded and reported.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "nibblas/recode.h"
+#include "nibblas/recode_plan.h"
+#include "output.h"
+
+namespace nibblas::cli {
+
+using Planner = std::function<RecodePlan(std::span<const StoredTensor>)>;
+
+struct RecodeJob {
+  /// --include, --exclude, --threads and --isa.
+  void declare(Flags& flags);
+  void run(const Planner& planner) const;
+
+  InputFlags input;
+  OutputFlags output;
+  Selection selection;
+  RecodeOptions options;
+  Context context;
+};
+
+}  // namespace nibblas::cli
