@@ -9,6 +9,8 @@ add_executable(nibblas-tests
   core/machine_test.cpp
   core/tensor_test.cpp
   io/file_test.cpp
+  io/parsers_test.cpp
+  io/stored_test.cpp
   matmul/arguments_test.cpp
   matmul/concurrency_test.cpp
   matmul/contract_test.cpp

@@ -6,6 +6,8 @@
 #include "core/check.h"
 #include "core/memory.h"
 #include "formats/dense.h"
+#include "formats/scale_rules.h"
+#include "quantize/recipe.h"
 
 namespace nibblas {
 namespace {
@@ -29,13 +31,6 @@ float largest_finite_magnitude(const TensorView& x) {
       x, x.dtype == DType::bfloat16 ? kFloat32Infinity >> 16 : kFloat16.largest_code + 1);
 }
 
-/// Asks quantize(), so that each preset's rule stands only there.
-float global_scale_for(float largest, const QuantizeOptions& options) {
-  const BlockTensor probe({Format::nvfp4, {1}});
-  quantize({&largest, DType::float32, {1}}, probe, options);
-  return load<float>(probe.global_scale.data);
-}
-
 bool shares_a_global_scale(const BlockSpec& spec, const Piece& piece) {
   const Dims global = spec.global_shape();
   for (int axis = 0; axis < global.size(); ++axis) {
@@ -49,18 +44,19 @@ bool shares_a_global_scale(const BlockSpec& spec, const Piece& piece) {
 PieceOptions::PieceOptions(const StoredTensor& from, const BlockSpec& to,
                            std::span<const Piece> pieces, const QuantizeOptions& options)
     : spec_(to), options_(options) {
-  check_options(to.format, options);
+  const bool measures =
+      to.format == Format::nvfp4 && make_recipe(to.format, options).has_global_scale;
   if (const auto& given = options.global_scale) {
     if (element_count(given->shape) != 1 && given->shape != to.global_shape()) {
       fail("the global scale must be one value or of shape {}, not {}",
            to_string(to.global_shape()), to_string(given->shape));
     }
-  } else if (to.format == Format::nvfp4 && shares_a_global_scale(to, pieces.front())) {
+  } else if (measures && shares_a_global_scale(to, pieces.front())) {
     for (const Piece& piece : pieces) {
       float& largest = shared_scales_[part_offsets(to, piece)[kGlobalScale]];
       largest = std::max(largest, largest_finite_magnitude(BorrowedPiece(from, piece).dense()));
     }
-    for (auto& [offset, value] : shared_scales_) value = global_scale_for(value, options);
+    for (auto& [offset, value] : shared_scales_) value = nvfp4_global_scale(value);
   }
 }
 
@@ -70,8 +66,9 @@ QuantizeOptions PieceOptions::operator()(const Piece& piece) const {
   if (!shared_scales_.empty()) {
     scale = {&shared_scales_.at(part_offsets(spec_, piece)[kGlobalScale]), DType::float32, {}};
   } else if (scale && element_count(scale->shape) != 1) {
-    scale->data = static_cast<const uint8_t*>(scale->data) +
-                  4 * broadcast_offset(scale->shape, scale->strides, piece);
+    const int64_t offset = broadcast_offset(scale->shape, scale->strides, piece);
+    scale->data =
+        static_cast<const uint8_t*>(scale->data) + offset * storage_bits(scale->dtype) / 8;
     scale->shape = std::get<BlockSpec>(with_shape(spec_, piece.shape)).global_shape();
   }
   return options;

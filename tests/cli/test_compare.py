@@ -43,3 +43,25 @@ def test_bad_input_exits_with_2(cli, golden):
     golden.tofile("output.bin")
     assert "rtol must be" in cli(f"{COMPARE} --rtol nan", status=2)
     assert "--dtype" in cli("compare output.bin golden.bin", status=2)
+
+
+def test_a_raw_file_takes_its_shape_from_the_other(cli, noise):
+    x = noise(1100, 1000).astype(np.float16)
+    np.save("golden.npy", x.astype(np.float32))
+    x[1099, 3] = 9
+    x.tofile("output.bin")
+    printed = cli("compare output.bin golden.npy --dtype fp16", status=1)
+    assert "1100000 elements, 1 mismatches" in printed
+    assert "at [1099, 3]: expected" in printed
+    assert "expected 9, actual" in cli("compare golden.npy output.bin --dtype fp16", status=1)
+    np.save("output.npy", x.T)
+    assert "[1000, 1100] cannot be compared" in cli("compare output.npy golden.npy", status=2)
+
+
+def test_block_tensors_are_compared_by_value(cli, noise):
+    np.save("x.npy", noise(5, 70))
+    cli("quantize x.npy --format mxfp4 --output a.safetensors:a")
+    cli("quantize x.npy --format mxfp4 --layout swizzled --output b.safetensors:b")
+    cli("compare a.safetensors b.safetensors")
+    cli("quantize x.npy --format mxfp4 --rule ceil --output b.safetensors")
+    assert "350 elements" in cli("compare a.safetensors b.safetensors", status=1)
