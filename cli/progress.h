@@ -16,9 +16,10 @@ class ProgressBar {
   void advance(int64_t bytes);
   /// Call it before printing. The bar comes back when it next advances.
   void erase();
-  double seconds() const;
 
  private:
+  double seconds() const;
+
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   int64_t total_;
   int64_t done_ = 0;

@@ -21,47 +21,34 @@ std::string describe(const Deviation& deviation) {
   return text;
 }
 
-/// Recodes tensors, and prints a line for each.
-class Reporter {
- public:
-  Reporter(const RecodeJob& job, std::span<const StoredTensor> tensors)
-      : job_(job), read_(total_bytes(tensors)), name_width_(name_width(tensors)), bar_(read_) {}
+std::string describe(const Step& step, const std::optional<Deviation>& deviation) {
+  if (!step.left_because.empty()) return "left: " + step.left_because;
+  return "to " + type_name(step.to) + (deviation ? ", " + describe(*deviation) : "");
+}
 
-  void run(const StoredTensor& tensor, const Step& step, const TensorSink& sink) {
-    RecodeOptions options = job_.options;
-    options.progress = [&](int64_t bytes) { bar_.advance(bytes); };
-    const auto deviation = recode(tensor, step.to, sink, options, job_.context);
-    const bool is_left = !step.left_because.empty();
-    std::string outcome = is_left ? "left: " + step.left_because : "to " + type_name(step.to);
-    if (deviation) {
-      outcome += ", " + describe(*deviation);
-      (total_ ? *total_ : total_.emplace()) += *deviation;
-    }
-    ++(is_left ? left_ : recoded_);
-    written_ += stored_bytes(step.to);
-    bar_.erase();
-    fmt::print("{:<{}}  {:<24}  {}\n", printable(tensor.name), name_width_,
-               printable(type_name(tensor.spec)) + " " + to_string(shape_of(tensor.spec)),
-               printable(outcome));
-  }
-
-  void print_totals() const {
-    fmt::print("{} done and {} left{}\n", counted(recoded_, "tensor"), left_,
-               total_ ? "; in all, " + describe(*total_) : "");
-    fmt::print("wrote {}: {} from {} in {:.2f} s\n", job_.output.file.text, describe_size(written_),
-               describe_size(read_), bar_.seconds());
-  }
-
- private:
-  const RecodeJob& job_;
-  int64_t read_;
-  int64_t written_ = 0;
-  size_t name_width_;
-  size_t recoded_ = 0;
-  size_t left_ = 0;
-  std::optional<Deviation> total_;
-  ProgressBar bar_;
-};
+/// Prints a line for each tensor, and returns the deviation of them all.
+std::optional<Deviation> recode_and_report(const RecodeJob& job,
+                                           std::span<const StoredTensor> tensors,
+                                           const RecodePlan& plan,
+                                           std::span<const TensorSink> sinks) {
+  std::vector<RecodeTask> tasks(tensors.size());
+  for (size_t i = 0; i < tasks.size(); ++i) tasks[i] = {tensors[i], plan[i].to, sinks[i]};
+  const size_t width = name_width(tensors);
+  ProgressBar bar(total_bytes(tensors));
+  std::optional<Deviation> total;
+  RecodeOptions options = job.options;
+  options.progress = [&](int64_t bytes) { bar.advance(bytes); };
+  options.done = [&](size_t i, const std::optional<Deviation>& deviation) {
+    if (deviation) (total ? *total : total.emplace()) += *deviation;
+    const TensorSpec& from = tensors[i].spec;
+    bar.erase();
+    fmt::print("{:<{}}  {:<24}  {}\n", printable(tensors[i].name), width,
+               printable(type_name(from)) + " " + to_string(shape_of(from)),
+               printable(describe(plan[i], deviation)));
+  };
+  recode(tasks, options, job.context);
+  return total;
+}
 
 /// Shards may go to a folder that is not there yet, whose name looks like a raw file's.
 bool is_for_whole_checkpoint(const InputFlags& input, const OutputFlags& output) {
@@ -75,23 +62,29 @@ void run_on_checkpoint(const RecodeJob& job, const Planner& planner) {
   const std::vector<StoredTensor>& tensors = checkpoint.tensors;
   const RecodePlan plan = planner(tensors);
   std::vector<TensorSpec> specs;
+  size_t recoded = 0;
+  int64_t bytes = 0;
   for (size_t i = 0; i < plan.size(); ++i) {
-    if (plan[i].left_because.empty()) job.input.check_agrees(tensors[i].spec, tensors[i].name);
-    specs.push_back(plan[i].to);
+    bytes += stored_bytes(specs.emplace_back(plan[i].to));
+    if (!plan[i].left_because.empty()) continue;
+    job.input.check_agrees(tensors[i].spec, tensors[i].name);
+    ++recoded;
   }
-  Reporter reporter(job, tensors);
-  write_checkpoint(job.output.file.path, checkpoint, specs, [&](size_t i, const TensorSink& sink) {
-    reporter.run(tensors[i], plan[i], sink);
+  std::optional<Deviation> total;
+  write_checkpoint(job.output.file.path, checkpoint, specs, [&](std::span<const TensorSink> sinks) {
+    total = recode_and_report(job, tensors, plan, sinks);
   });
-  reporter.print_totals();
+  fmt::print("{} done and {} left{}\n", counted(recoded, "tensor"), plan.size() - recoded,
+             total ? "; in all, " + describe(*total) : "");
+  fmt::print("wrote {}, {}\n", job.output.file.text, describe_size(bytes));
 }
 
 void run_on_tensor(const RecodeJob& job, const Planner& planner) {
   Inputs inputs;
   const StoredTensor tensor = inputs.open(job.input);
-  const Step step = planner({&tensor, 1}).front();
-  Output output(job.output, {tensor.name, step.to}, inputs);
-  Reporter(job, {&tensor, 1}).run(tensor, step, output.sink());
+  const RecodePlan plan = planner({&tensor, 1});
+  Output output(job.output, {tensor.name, plan.front().to}, inputs);
+  recode_and_report(job, {&tensor, 1}, plan, {&output.sink(), 1});
   output.commit();
 }
 

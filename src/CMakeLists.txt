@@ -55,6 +55,7 @@ add_library(nibblas ${nibblas_linkage}
   recode/compare.cpp
   recode/global_scales.cpp
   recode/measure.cpp
+  recode/piece_recoder.cpp
   recode/pieces.cpp
   recode/plan.cpp
   recode/recode.cpp

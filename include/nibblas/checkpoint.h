@@ -34,10 +34,11 @@ struct Checkpoint {
 Checkpoint open_checkpoint(const std::filesystem::path& path);
 
 /// Writes a checkpoint with the names, shards and metadata of `like`, in which tensor i has
-/// specs[i] and gets its bytes from fill(i, sink). A path that ends in .safetensors gets one file.
-/// Any other is a folder, or the .json index in one. No file appears until all are written.
+/// specs[i], and `fill` gives it its bytes through sink i. A path that ends in .safetensors gets
+/// one file. Any other is a folder, or the .json index in one. No file appears until all are
+/// written.
 void write_checkpoint(const std::filesystem::path& path, const Checkpoint& like,
                       std::span<const TensorSpec> specs,
-                      const std::function<void(size_t, const TensorSink&)>& fill);
+                      const std::function<void(std::span<const TensorSink>)>& fill);
 
 }  // namespace nibblas

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <optional>
+#include <span>
 
 #include "nibblas/compare.h"
 #include "nibblas/context.h"
@@ -24,19 +26,26 @@ struct Deviation {
   double relative_rms() const;
 };
 
+/// `to` has the shape of `from`. The two say whether the task quantizes, dequantizes, casts,
+/// changes the scale layout or copies.
+struct RecodeTask {
+  StoredTensor from;
+  TensorSpec to;
+  TensorSink sink;
+};
+
 struct RecodeOptions {
   QuantizeOptions quantize = {};
   CastOptions cast = {};
   Progress progress = {};
+  /// Is told of each finished task, with a deviation if it quantized or cast to a narrow type.
+  std::function<void(size_t task, const std::optional<Deviation>&)> done = {};
 };
 
-/// Writes `from` as `to`, which has its shape. The two specs say whether that quantizes,
-/// dequantizes, casts, changes the scale layout or copies, and the bytes are those that the
-/// operator gives for the whole tensor. Quantizing, and casting a float to a narrower type, return
-/// their deviation.
-std::optional<Deviation> recode(const StoredTensor& from, const TensorSpec& to,
-                                const TensorSink& sink, const RecodeOptions& options = {},
-                                const Context& context = {});
+/// Gives each sink the bytes that the operator gives for the whole tensor. Sinks and callbacks are
+/// called in order and one at a time, on any of the context's threads.
+void recode(std::span<const RecodeTask> tasks, const RecodeOptions& options = {},
+            const Context& context = {});
 
 /// Whether dequantize() or cast() can give the tensor's values in float32.
 bool has_float_values(const TensorSpec& spec);

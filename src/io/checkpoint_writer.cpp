@@ -66,14 +66,15 @@ std::string index_text(const Checkpoint& out, std::span<const NamedSpec> tensors
 }
 
 void write_files(const Checkpoint& out, std::span<const NamedSpec> tensors,
-                 const std::function<void(size_t, const TensorSink&)>& fill) {
+                 const std::function<void(std::span<const TensorSink>)>& fill) {
   std::list<OutputFile> files;
-  size_t done = 0;
+  std::vector<TensorSink> sinks;
   for (const Shard& shard : out.shards) {
-    OutputFile& file = files.emplace_back(shard.path);
-    const std::span own = tensors.subspan(done, shard.tensor_count);
-    for (const TensorSink& sink : start_safetensors(file, own, shard.metadata)) fill(done++, sink);
+    const std::span own = tensors.subspan(sinks.size(), shard.tensor_count);
+    std::ranges::move(start_safetensors(files.emplace_back(shard.path), own, shard.metadata),
+                      std::back_inserter(sinks));
   }
+  fill(sinks);
   if (!out.index.empty()) {
     const std::string text = index_text(out, tensors);
     files.emplace_back(out.index).write(text.data(), std::ssize(text));
@@ -85,7 +86,7 @@ void write_files(const Checkpoint& out, std::span<const NamedSpec> tensors,
 
 void write_checkpoint(const fs::path& path, const Checkpoint& like,
                       std::span<const TensorSpec> specs,
-                      const std::function<void(size_t, const TensorSink&)>& fill) {
+                      const std::function<void(std::span<const TensorSink>)>& fill) {
   if (specs.size() != like.tensors.size()) {
     fail("there are {} specs for {} tensors", specs.size(), like.tensors.size());
   }

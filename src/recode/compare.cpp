@@ -23,14 +23,16 @@ Comparison compare_bytes(const StoredTensor& actual, const StoredTensor& expecte
   const DenseSpec flat{DType::uint8, {stored_bytes(actual.spec)}};
   Comparison result;
   result.elements = flat.bytes() / width;
-  for (const Piece& piece : cut_into_pieces({flat})) {
-    const BorrowedPiece a({"", flat, actual.parts}, piece);
-    const BorrowedPiece b({"", flat, expected.parts}, piece);
-    if (have_same_bytes(a, b)) continue;
+  const StoredTensor a{"", flat, actual.parts};
+  const StoredTensor b{"", flat, expected.parts};
+  for_each_piece({&a, &b}, [&](const Piece& piece, std::span<const StoredTensor> pair) {
+    if (have_same_bytes(pair[0], pair[1])) return;
+    const uint8_t* x = pair[0].parts[kElements].data();
+    const uint8_t* y = pair[1].parts[kElements].data();
     for (int64_t i = 0; i < piece.shape[0]; i += width) {
-      result.misses += std::memcmp(a.parts[0].data() + i, b.parts[0].data() + i, width) != 0;
+      result.misses += std::memcmp(x + i, y + i, width) != 0;
     }
-  }
+  });
   return result;
 }
 
@@ -39,13 +41,11 @@ Comparison compare_values(const StoredTensor& actual, const StoredTensor& expect
   Comparison result;
   result.elements = element_count(shape_of(actual.spec));
   PieceBuffer buffers[2];
-  for (const Piece& piece : cut_into_pieces({actual.spec, expected.spec})) {
-    const BorrowedPiece a(actual, piece);
-    const BorrowedPiece b(expected, piece);
-    if (have_same_bytes(a, b)) continue;
-    const Comparison part =
-        compare(float_values(a, buffers[0], context), float_values(b, buffers[1], context),
-                tolerance, listed - std::ssize(result.first_misses));
+  for_each_piece({&actual, &expected}, [&](const Piece& piece, std::span<const StoredTensor> pair) {
+    if (have_same_bytes(pair[0], pair[1])) return;
+    const Comparison part = compare(float_values(pair[0], buffers[0], context),
+                                    float_values(pair[1], buffers[1], context), tolerance,
+                                    listed - std::ssize(result.first_misses));
     result.misses += part.misses;
     result.largest_error = std::max(result.largest_error, part.largest_error);
     for (Miss miss : part.first_misses) {
@@ -54,7 +54,7 @@ Comparison compare_values(const StoredTensor& actual, const StoredTensor& expect
       }
       result.first_misses.push_back(miss);
     }
-  }
+  });
   return result;
 }
 

@@ -25,12 +25,6 @@ float largest_below(const TensorView& x, Bits infinity) {
   return load_float(&bits, x.dtype, 0);
 }
 
-float largest_finite_magnitude(const TensorView& x) {
-  if (x.dtype == DType::float32) return largest_below<int32_t>(x, kFloat32Infinity);
-  return largest_below<int16_t>(
-      x, x.dtype == DType::bfloat16 ? kFloat32Infinity >> 16 : kFloat16.largest_code + 1);
-}
-
 bool shares_a_global_scale(const BlockSpec& spec, const Piece& piece) {
   const Dims global = spec.global_shape();
   for (int axis = 0; axis < global.size(); ++axis) {
@@ -41,30 +35,35 @@ bool shares_a_global_scale(const BlockSpec& spec, const Piece& piece) {
 
 }  // namespace
 
-PieceOptions::PieceOptions(const StoredTensor& from, const BlockSpec& to,
-                           std::span<const Piece> pieces, const QuantizeOptions& options)
+float largest_finite_magnitude(const TensorView& x) {
+  if (x.dtype == DType::float32) return largest_below<int32_t>(x, kFloat32Infinity);
+  return largest_below<int16_t>(
+      x, x.dtype == DType::bfloat16 ? kFloat32Infinity >> 16 : kFloat16.largest_code + 1);
+}
+
+PieceOptions::PieceOptions(const BlockSpec& to, const Pieces& pieces,
+                           const QuantizeOptions& options)
     : spec_(to), options_(options) {
-  const bool measures =
-      to.format == Format::nvfp4 && make_recipe(to.format, options).has_global_scale;
-  if (const auto& given = options.global_scale) {
-    if (element_count(given->shape) != 1 && given->shape != to.global_shape()) {
-      fail("the global scale must be one value or of shape {}, not {}",
-           to_string(to.global_shape()), to_string(given->shape));
-    }
-  } else if (measures && shares_a_global_scale(to, pieces.front())) {
-    for (const Piece& piece : pieces) {
-      float& largest = shared_scales_[part_offsets(to, piece)[kGlobalScale]];
-      largest = std::max(largest, largest_finite_magnitude(BorrowedPiece(from, piece).dense()));
-    }
-    for (auto& [offset, value] : shared_scales_) value = nvfp4_global_scale(value);
+  const std::optional<TensorView>& given = options.global_scale;
+  needs_largest_ = make_recipe(to.format, options).has_global_scale && to.format == Format::nvfp4 &&
+                   !given && shares_a_global_scale(to, pieces[0]);
+  if (given && element_count(given->shape) != 1 && given->shape != to.global_shape()) {
+    fail("the global scale must be one value or of shape {}, not {}", to_string(to.global_shape()),
+         to_string(given->shape));
   }
 }
 
-QuantizeOptions PieceOptions::operator()(const Piece& piece) const {
+void PieceOptions::note_largest(const Piece& piece, float largest) {
+  float& so_far = largest_[part_offsets(spec_, piece)[kGlobalScale]];
+  so_far = std::max(so_far, largest);
+}
+
+QuantizeOptions PieceOptions::for_piece(const Piece& piece, float& global_scale) const {
   QuantizeOptions options = options_;
   std::optional<TensorView>& scale = options.global_scale;
-  if (!shared_scales_.empty()) {
-    scale = {&shared_scales_.at(part_offsets(spec_, piece)[kGlobalScale]), DType::float32, {}};
+  if (needs_largest_) {
+    global_scale = nvfp4_global_scale(largest_.at(part_offsets(spec_, piece)[kGlobalScale]));
+    scale = {&global_scale, DType::float32, {}};
   } else if (scale && element_count(scale->shape) != 1) {
     const int64_t offset = broadcast_offset(scale->shape, scale->strides, piece);
     scale->data =

@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <vector>
 
 #include "core/integer.h"
-#include "core/parallel.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "recode/measure.cpp"
@@ -69,20 +67,9 @@ double Deviation::relative_rms() const { return noise == 0 ? 0 : std::sqrt(noise
 
 Deviation measure_deviation(const TensorView& input, const TensorView& result,
                             const Context& context) {
-  constexpr int64_t kRunBytes = 128 << 10;
-  constexpr double kNanosecondsPerByte = 0.05;
-  const auto measure = NIBBLAS_DISPATCH(context.resolved_isa(), measure_run);
-  const Range bytes{0, contiguous_bytes(DType::float32, input.shape)};
-  std::vector<Deviation> runs(ceil_div(bytes.size, kRunBytes));
-  const int workers = workers_for(kNanosecondsPerByte * static_cast<double>(bytes.size), context);
-  parallel_for(std::ssize(runs), workers, context, [&](int64_t index, int /*worker*/) {
-    const Range run = bytes.piece(index, kRunBytes);
-    runs[index] = measure(static_cast<const uint8_t*>(input.data) + run.begin,
-                          static_cast<const uint8_t*>(result.data) + run.begin, run.size);
-  });
-  Deviation total;
-  for (const Deviation& run : runs) total += run;
-  return total;
+  return NIBBLAS_DISPATCH(context.resolved_isa(), measure_run)(
+      static_cast<const uint8_t*>(input.data), static_cast<const uint8_t*>(result.data),
+      contiguous_bytes(DType::float32, input.shape));
 }
 
 }  // namespace nibblas

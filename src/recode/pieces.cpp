@@ -8,8 +8,8 @@
 namespace nibblas {
 namespace {
 
-// With its float32 values before and after, a piece fits a level 3 cache.
-constexpr int64_t kPieceElements = int64_t{1} << 20;
+// Small enough to stay in a core's caches, and large enough to be worth a write.
+constexpr int64_t kPieceElements = int64_t{1} << 18;
 
 /// Along each axis, the multiple of elements at which the tensor may be cut. It may not be cut
 /// along the axes past the end.
@@ -37,8 +37,8 @@ Dims cutting_steps(const TensorSpec& spec) {
   return steps;
 }
 
-Dims common_steps(std::initializer_list<TensorSpec> specs) {
-  Dims common = Dims::filled(shape_of(*specs.begin()).size(), 1);
+Dims common_steps(std::span<const TensorSpec> specs) {
+  Dims common = Dims::filled(shape_of(specs.front()).size(), 1);
   for (const TensorSpec& spec : specs) {
     const Dims steps = cutting_steps(spec);
     common = Dims(std::span(common.begin(), std::min(common.size(), steps.size())));
@@ -68,24 +68,29 @@ int64_t element_offset(const DenseSpec& spec, const Piece& piece) {
 
 }  // namespace
 
-std::vector<Piece> cut_into_pieces(std::initializer_list<TensorSpec> specs) {
-  const Dims& shape = shape_of(*specs.begin());
+Pieces::Pieces(std::span<const TensorSpec> specs)
+    : shape_(shape_of(specs.front())), largest_(shape_) {
   const Dims steps = common_steps(specs);
-  Piece piece{Dims::filled(shape.size(), 0), shape};
-  if (element_count(shape) <= kPieceElements || steps.empty()) return {piece};
-
-  const Dims inner = contiguous_strides(DType::uint8, shape);
-  int cut = 0;
-  while (cut + 1 < steps.size() && inner[cut] > kPieceElements / steps[cut]) piece.shape[cut++] = 1;
-  const int64_t length = std::max(round_down(kPieceElements / inner[cut], steps[cut]), steps[cut]);
-
-  std::vector<Piece> pieces;
-  for (int64_t start = 0; start < element_count(shape); start += element_count(piece.shape)) {
-    for (int axis = 0; axis <= cut; ++axis) piece.origin[axis] = start / inner[axis] % shape[axis];
-    piece.shape[cut] = std::min(length, shape[cut] - piece.origin[cut]);
-    pieces.push_back(piece);
+  if (element_count(shape_) <= kPieceElements) return;
+  const Dims inner = contiguous_strides(DType::uint8, shape_);
+  for (int axis = 0; axis < steps.size(); ++axis) {
+    const int64_t fitting = round_down(kPieceElements / inner[axis], steps[axis]);
+    largest_[axis] = std::max(fitting, steps[axis]);
+    size_ *= ceil_div(shape_[axis], largest_[axis]);
+    if (fitting > 0) break;
   }
-  return pieces;
+}
+
+Piece Pieces::operator[](int64_t index) const {
+  Piece piece{Dims::filled(shape_.size(), 0), shape_};
+  for (int axis = shape_.size() - 1; axis >= 0 && size_ > 1; --axis) {
+    const int64_t count = ceil_div(shape_[axis], largest_[axis]);
+    const Range range = Range{0, shape_[axis]}.piece(index % count, largest_[axis]);
+    piece.origin[axis] = range.begin;
+    piece.shape[axis] = range.size;
+    index /= count;
+  }
+  return piece;
 }
 
 int64_t broadcast_offset(const Dims& shape, const Dims& strides, const Piece& piece) {
@@ -109,16 +114,42 @@ TensorSpec with_shape(TensorSpec spec, const Dims& shape) {
   return spec;
 }
 
-BorrowedPiece::BorrowedPiece(const StoredTensor& whole, const Piece& piece)
-    : StoredTensor{whole.name, with_shape(whole.spec, piece.shape), {}} {
+StoredTensor piece_of(const StoredTensor& whole, const Piece& piece) {
+  StoredTensor result{whole.name, with_shape(whole.spec, piece.shape), {}};
   const std::vector<int64_t> offsets = part_offsets(whole.spec, piece);
-  for (const DenseSpec& part : part_specs(spec)) {
-    parts.push_back(whole.parts[parts.size()].part(offsets[parts.size()], part.bytes()));
+  for (const DenseSpec& part : part_specs(result.spec)) {
+    const size_t index = result.parts.size();
+    result.parts.push_back(whole.parts[index].part(offsets[index], part.bytes()));
   }
+  return result;
 }
 
-BorrowedPiece::~BorrowedPiece() {
-  for (const SharedBytes& part : parts) part.evict();
+void Evictor::done_with(const StoredTensor& piece) {
+  constexpr int64_t kMostBytes = int64_t{16} << 20;
+  constexpr size_t kMostParts = 64;
+  waiting_.insert(waiting_.end(), piece.parts.begin(), piece.parts.end());
+  bytes_ += stored_bytes(piece.spec);
+  if (bytes_ >= kMostBytes || waiting_.size() >= kMostParts) evict();
+}
+
+void Evictor::evict() {
+  for (const SharedBytes& part : waiting_) part.evict();
+  waiting_.clear();
+  bytes_ = 0;
+}
+
+void for_each_piece(std::initializer_list<const StoredTensor*> tensors,
+                    const std::function<void(const Piece&, std::span<const StoredTensor>)>& visit) {
+  std::vector<TensorSpec> specs;
+  for (const StoredTensor* tensor : tensors) specs.push_back(tensor->spec);
+  const Pieces pieces(specs);
+  Evictor evictor;
+  for (int64_t index = 0; index < pieces.size(); ++index) {
+    std::vector<StoredTensor> parts;
+    for (const StoredTensor* tensor : tensors) parts.push_back(piece_of(*tensor, pieces[index]));
+    visit(pieces[index], parts);
+    for (const StoredTensor& part : parts) evictor.done_with(part);
+  }
 }
 
 }  // namespace nibblas

@@ -3,7 +3,9 @@
 // the whole of the rest.
 #pragma once
 
+#include <functional>
 #include <initializer_list>
+#include <span>
 #include <vector>
 
 #include "nibblas/stored.h"
@@ -15,8 +17,19 @@ struct Piece {
   Dims shape;
 };
 
-/// Pieces in row-major order that suit all these dense or block specs, which have one shape.
-std::vector<Piece> cut_into_pieces(std::initializer_list<TensorSpec> specs);
+/// The pieces, in row-major order, that suit all of some dense or block specs of one shape.
+class Pieces {
+ public:
+  explicit Pieces(std::span<const TensorSpec> specs);
+
+  int64_t size() const { return size_; }
+  Piece operator[](int64_t index) const;
+
+ private:
+  Dims shape_;
+  Dims largest_;
+  int64_t size_ = 1;
+};
 
 /// Where each part of the piece begins within that part of the whole, in bytes.
 std::vector<int64_t> part_offsets(const TensorSpec& whole, const Piece& piece);
@@ -26,12 +39,28 @@ int64_t broadcast_offset(const Dims& shape, const Dims& strides, const Piece& pi
 
 TensorSpec with_shape(TensorSpec spec, const Dims& shape);
 
-/// A piece of a tensor, whose mapped pages are evicted when it goes.
-struct BorrowedPiece : StoredTensor {
-  BorrowedPiece(const StoredTensor& whole, const Piece& piece);
-  BorrowedPiece(const BorrowedPiece&) = delete;
-  BorrowedPiece& operator=(const BorrowedPiece&) = delete;
-  ~BorrowedPiece();
+StoredTensor piece_of(const StoredTensor& whole, const Piece& piece);
+
+/// Evicts the mapped pages of pieces, many at a time: neighbours share pages, and each eviction
+/// interrupts the other threads.
+class Evictor {
+ public:
+  Evictor() = default;
+  Evictor(const Evictor&) = delete;
+  Evictor& operator=(const Evictor&) = delete;
+  ~Evictor() { evict(); }
+
+  void done_with(const StoredTensor& piece);
+
+ private:
+  void evict();
+
+  std::vector<SharedBytes> waiting_;
+  int64_t bytes_ = 0;
 };
+
+/// Visits the same piece of each of the tensors, one piece after another.
+void for_each_piece(std::initializer_list<const StoredTensor*> tensors,
+                    const std::function<void(const Piece&, std::span<const StoredTensor>)>& visit);
 
 }  // namespace nibblas

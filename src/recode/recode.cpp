@@ -1,112 +1,43 @@
+// All the tasks' pieces form one line of steps. Threads compute steps side by side, and then take
+// turns to write them in order. So reading and writing overlap with the arithmetic, the output may
+// be a pipe, and threads on a busy machine sleep instead of spinning at a barrier for each piece.
 #include "nibblas/recode.h"
 
-#include <array>
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
 
 #include "core/check.h"
+#include "core/parallel.h"
 #include "core/views.h"
-#include "nibblas/layouts.h"
 #include "recode/global_scales.h"
-#include "recode/measure.h"
+#include "recode/piece_recoder.h"
 #include "recode/pieces.h"
-#include "recode/values.h"
 
 namespace nibblas {
 namespace {
 
-/// Holds one piece of the output at a time.
-class OutputPiece {
+class Turns {
  public:
-  void start(const TensorSpec& spec) {
-    tensor_ = {"", spec, {}};
-    for (const DenseSpec& part : part_specs(spec)) {
-      const size_t index = tensor_.parts.size();
-      data_[index] = buffers_[index].at_least(part.bytes());
-      tensor_.parts.emplace_back(std::span(data_[index], part.bytes()));
-    }
+  /// Waits until the steps before `step` are over. False means that one of them failed.
+  bool wait_for(int64_t step) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return over_ >= step || failed_; });
+    return !failed_;
   }
 
-  const StoredTensor& tensor() const { return tensor_; }
-
-  MutableTensorView dense() const {
-    const auto& spec = std::get<DenseSpec>(tensor_.spec);
-    return {data_[kElements], spec.dtype, spec.shape};
-  }
-
-  MutableBlockView blocks() const {
-    return {std::get<BlockSpec>(tensor_.spec), data_[kElements], data_[kScales],
-            data_[kGlobalScale]};
-  }
-
-  /// Takes a part as it is.
-  void share(Part part, const StoredTensor& from) { tensor_.parts[part] = from.parts[part]; }
-
- private:
-  StoredTensor tensor_;
-  std::array<PieceBuffer, 3> buffers_;
-  std::array<uint8_t*, 3> data_{};
-};
-
-class Recoder {
- public:
-  Recoder(const StoredTensor& from, const TensorSpec& to, const RecodeOptions& options,
-          const Context& context)
-      : from_(from),
-        to_(to),
-        options_(options),
-        context_(context),
-        pieces_(cut_into_pieces({from.spec, to})) {
-    const bool from_dense = std::holds_alternative<DenseSpec>(from.spec);
-    if (const auto* block = std::get_if<BlockSpec>(&to); block != nullptr && from_dense) {
-      check_float(from.dense().dtype, "the input");
-      quantize_options_.emplace(from, *block, pieces_, options.quantize);
-    }
-    if (from_dense && !is_wide_float(to)) deviation_.emplace();
-  }
-
-  std::optional<Deviation> run(const TensorSink& sink) {
-    for (const Piece& piece : pieces_) {
-      const BorrowedPiece input(from_, piece);
-      output_.start(with_shape(to_, piece.shape));
-      convert(input, piece);
-      const StoredTensor& output = output_.tensor();
-      if (deviation_) {
-        *deviation_ += measure_deviation(float_values(input, before_, context_),
-                                         float_values(output, after_, context_), context_);
-      }
-      const std::vector<int64_t> offsets = part_offsets(to_, piece);
-      for (size_t part = 0; part < output.parts.size(); ++part) {
-        sink.at(part)(offsets[part], output.parts[part].span());
-      }
-      if (options_.progress) options_.progress(stored_bytes(input.spec));
-    }
-    return deviation_;
+  void end_step(bool failed) {
+    const std::scoped_lock lock(mutex_);
+    ++over_;
+    failed_ |= failed;
+    changed_.notify_all();
   }
 
  private:
-  void convert(const StoredTensor& input, const Piece& piece) {
-    if (quantize_options_) {
-      quantize(input.dense(), output_.blocks(), (*quantize_options_)(piece), context_);
-    } else if (std::holds_alternative<DenseSpec>(input.spec)) {
-      cast(input.dense(), output_.dense(), options_.cast, context_);
-    } else if (std::holds_alternative<DenseSpec>(to_)) {
-      dequantize(input.blocks(), output_.dense(), context_);
-    } else {
-      convert_scales(input.blocks(), output_.blocks(), context_);
-      output_.share(kElements, input);
-      if (input.parts.size() > kGlobalScale) output_.share(kGlobalScale, input);
-    }
-  }
-
-  const StoredTensor& from_;
-  const TensorSpec& to_;
-  const RecodeOptions& options_;
-  const Context& context_;
-  std::vector<Piece> pieces_;
-  std::optional<PieceOptions> quantize_options_;
-  std::optional<Deviation> deviation_;
-  OutputPiece output_;
-  PieceBuffer before_;
-  PieceBuffer after_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  int64_t over_ = 0;
+  bool failed_ = false;
 };
 
 bool can_recode(const TensorSpec& from, const TensorSpec& to) {
@@ -121,17 +52,122 @@ bool can_recode(const TensorSpec& from, const TensorSpec& to) {
          from_block->global_scope == to_block->global_scope;
 }
 
+/// A copy is one step. Any other task has a step for each piece, after another for each if its
+/// global scales must be found first.
+struct TaskState {
+  TaskState(const RecodeTask& task, const QuantizeOptions& options, int64_t first)
+      : begin(first), first_write(first), end(first + 1) {
+    const TensorSpec& from = task.from.spec;
+    if (to_string(from) == to_string(task.to)) return;
+    if (!can_recode(from, task.to))
+      fail("{} cannot become {}", to_string(from), to_string(task.to));
+    pieces.emplace(std::array{from, task.to});
+    const auto* dense = std::get_if<DenseSpec>(&from);
+    if (const auto* block = std::get_if<BlockSpec>(&task.to);
+        block != nullptr && dense != nullptr) {
+      check_float(dense->dtype, "a tensor to quantize");
+      if (quantizing.emplace(*block, *pieces, options).needs_largest())
+        first_write += pieces->size();
+    }
+    if (dense != nullptr && !is_wide_float(task.to)) deviation.emplace();
+    end = first_write + pieces->size();
+  }
+
+  int64_t begin;
+  int64_t first_write;
+  int64_t end;
+  std::optional<Pieces> pieces;
+  std::optional<PieceOptions> quantizing;
+  std::optional<Deviation> deviation;
+};
+
+class Recoder {
+ public:
+  Recoder(std::span<const RecodeTask> tasks, const RecodeOptions& options)
+      : tasks_(tasks), options_(options) {
+    for (const RecodeTask& task : tasks) {
+      steps_ = states_.emplace_back(task, options.quantize, steps_).end;
+    }
+  }
+
+  void run(const Context& context) {
+    const auto workers = static_cast<int>(std::min<int64_t>(context.resolved_threads(), steps_));
+    piece_context_ = workers > 1 ? Context{1, context.resolved_isa()} : context;
+    std::vector<PieceRecoder> recoders(workers);
+    parallel_for(steps_, workers, context, [&](int64_t step, int worker) {
+      try {
+        run_step(step, recoders[worker]);
+      } catch (...) {
+        turns_.end_step(true);
+        throw;
+      }
+      turns_.end_step(false);
+    });
+  }
+
+ private:
+  void run_step(int64_t step, PieceRecoder& recoder) {
+    const size_t index =
+        std::ranges::upper_bound(states_, step, {}, &TaskState::end) - states_.begin();
+    const RecodeTask& task = tasks_[index];
+    TaskState& state = states_[index];
+    if (!state.pieces) {
+      if (turns_.wait_for(step)) write_tensor(task.from, task.sink, options_.progress);
+    } else if (step < state.first_write) {
+      find_largest(task, state, step);
+    } else {
+      recode_piece(task, state, step, recoder);
+    }
+    if (step + 1 == state.end && options_.done && turns_.wait_for(step)) {
+      options_.done(index, state.deviation);
+    }
+  }
+
+  void find_largest(const RecodeTask& task, TaskState& state, int64_t step) {
+    const Piece piece = (*state.pieces)[step - state.begin];
+    const StoredTensor input = piece_of(task.from, piece);
+    const float largest = largest_finite_magnitude(input.dense());
+    if (!turns_.wait_for(step)) return;
+    state.quantizing->note_largest(piece, largest);
+    evictor_.done_with(input);
+  }
+
+  void recode_piece(const RecodeTask& task, TaskState& state, int64_t step, PieceRecoder& recoder) {
+    if (state.first_write > state.begin && !turns_.wait_for(state.first_write)) return;
+    const Piece piece = (*state.pieces)[step - state.first_write];
+    const StoredTensor input = piece_of(task.from, piece);
+    float global_scale = 0;
+    const StoredTensor& output = recoder.recode(
+        input, with_shape(task.to, piece.shape),
+        state.quantizing ? state.quantizing->for_piece(piece, global_scale) : QuantizeOptions{},
+        options_.cast, piece_context_);
+    const Deviation deviation =
+        state.deviation ? recoder.deviation(input, piece_context_) : Deviation{};
+    const std::vector<int64_t> offsets = part_offsets(task.to, piece);
+
+    if (!turns_.wait_for(step)) return;
+    for (size_t part = 0; part < output.parts.size(); ++part) {
+      task.sink.at(part)(offsets[part], output.parts[part].span());
+    }
+    if (state.deviation) *state.deviation += deviation;
+    evictor_.done_with(input);
+    if (options_.progress) options_.progress(stored_bytes(input.spec));
+  }
+
+  std::span<const RecodeTask> tasks_;
+  const RecodeOptions& options_;
+  std::vector<TaskState> states_;
+  int64_t steps_ = 0;
+  Context piece_context_;
+  Turns turns_;
+  Evictor evictor_;
+};
+
 }  // namespace
 
-std::optional<Deviation> recode(const StoredTensor& from, const TensorSpec& to,
-                                const TensorSink& sink, const RecodeOptions& options,
-                                const Context& context) {
-  if (to_string(from.spec) == to_string(to)) {
-    write_tensor(from, sink, options.progress);
-    return {};
-  }
-  if (!can_recode(from.spec, to)) fail("{} cannot become {}", to_string(from.spec), to_string(to));
-  return Recoder(from, to, options, context).run(sink);
+void recode(std::span<const RecodeTask> tasks, const RecodeOptions& options,
+            const Context& context) {
+  Recoder(tasks, options).run(context);
 }
 
 }  // namespace nibblas

@@ -55,9 +55,8 @@ ValueSummary summarize(const StoredTensor& tensor, const Context& context) {
   ValueSummary summary;
   PieceBuffer buffer;
   double squares = 0;
-  for (const Piece& piece : cut_into_pieces({tensor.spec})) {
-    const BorrowedPiece part(tensor, piece);
-    const auto* bytes = static_cast<const uint8_t*>(float_values(part, buffer, context).data);
+  for_each_piece({&tensor}, [&](const Piece& piece, std::span<const StoredTensor> parts) {
+    const auto* bytes = static_cast<const uint8_t*>(float_values(parts[0], buffer, context).data);
     for (int64_t i = 0, count = element_count(piece.shape); i < count; ++i) {
       const auto value = load<float>(bytes + 4 * i);
       if (!std::isfinite(value)) {
@@ -68,7 +67,7 @@ ValueSummary summarize(const StoredTensor& tensor, const Context& context) {
       summary.highest = std::max(summary.highest, value);
       squares += double{value} * value;
     }
-  }
+  });
   const int64_t finite = element_count(shape_of(tensor.spec)) - summary.non_finite;
   if (finite > 0) summary.rms = std::sqrt(squares / static_cast<double>(finite));
   return summary;

@@ -25,7 +25,7 @@ Parts recoded(const StoredTensor& from, const TensorSpec& to, const RecodeOption
     });
     parts.emplace_back(part.bytes(), 0xAA);
   }
-  recode(from, to, sink, options);
+  recode({{{from, to, sink}}}, options, {.threads = 3});
   return parts;
 }
 
@@ -52,21 +52,21 @@ using enum ScaleLayout;
 /// Each is larger than a piece, and is cut in another way.
 std::vector<BlockSpec> large_specs() {
   return {
-      {mxfp4, {1100003}, 0},
-      {mxfp4, {2, 1100001}, 1, ascend},
-      {mxfp8, {1100, 1001}, 0, ascend},
-      {mxfp4, {1100, 1001}, 1, swizzled},
-      {mxfp4, {3, 600, 601}, 1, swizzled},
-      {mxint8, {2, 1100, 1001}, 2, ascend_nz},
-      {mxfp6_e2m3, {3, 600, 601}, 2, plain, ScaleOrder::k_outer},
-      {mxfp4, {3, 600, 601}, 1, ascend, ScaleOrder::k_inner},
-      {hif4, {1100, 1001}, 0, ascend},
-      {hif4, {70, 130, 131}, 0},
-      {nvfp4, {1100, 1001}, 1},
-      {nvfp4, {1100, 1001}, 1, plain, {}, GlobalScope::row},
-      {nvfp4, {3, 600, 601}, 1, plain, {}, GlobalScope::row},
-      {nvfp4, {2, 1100, 1001}, 2, swizzled, {}, GlobalScope::expert},
-      {nvfp4, {5, 500, 501}, 2, plain, {}, GlobalScope::expert},
+      {mxfp4, {300003}, 0},
+      {mxfp4, {2, 300001}, 1, ascend},
+      {mxfp8, {600, 501}, 0, ascend},
+      {mxfp4, {600, 501}, 1, swizzled},
+      {mxfp4, {3, 300, 301}, 1, swizzled},
+      {mxint8, {2, 600, 501}, 2, ascend_nz},
+      {mxfp6_e2m3, {3, 300, 301}, 2, plain, ScaleOrder::k_outer},
+      {mxfp4, {3, 300, 301}, 1, ascend, ScaleOrder::k_inner},
+      {hif4, {600, 501}, 0, ascend},
+      {hif4, {70, 90, 91}, 0},
+      {nvfp4, {600, 501}, 1},
+      {nvfp4, {600, 501}, 1, plain, {}, GlobalScope::row},
+      {nvfp4, {3, 300, 301}, 1, plain, {}, GlobalScope::row},
+      {nvfp4, {2, 600, 501}, 2, swizzled, {}, GlobalScope::expert},
+      {nvfp4, {5, 300, 301}, 2, plain, {}, GlobalScope::expert},
   };
 }
 
@@ -88,7 +88,7 @@ TEST(Recode, PiecesGiveTheBytesOfTheWhole) {
 }
 
 TEST(Recode, PiecesTakeTheirOwnGivenGlobalScalesOrThePresets) {
-  const BlockSpec by_row{nvfp4, {1100, 1001}, 1, plain, {}, GlobalScope::row};
+  const BlockSpec by_row{nvfp4, {600, 501}, 1, plain, {}, GlobalScope::row};
   const Tensor x = rising_noise(by_row.shape);
   const BlockTensor q = quantized(x, by_row);
   EXPECT_TRUE(recoded(stored("x", x), by_row, {.quantize = {.global_scale = q.global_scale}}) ==
@@ -98,6 +98,17 @@ TEST(Recode, PiecesTakeTheirOwnGivenGlobalScalesOrThePresets) {
   const BlockTensor unscaled = quantized(x, whole, {.preset = Preset::ggml});
   EXPECT_TRUE(recoded(stored("x", x), whole, {.quantize = {.preset = Preset::ggml}}) ==
               bytes_of(stored("q", unscaled)));
+}
+
+TEST(Recode, AFailingSinkStopsEveryThread) {
+  const Tensor x = rising_noise({3000, 1000});
+  int calls = 0;
+  const PartSink failing = [&](int64_t /*offset*/, std::span<const uint8_t> /*bytes*/) {
+    if (++calls == 7) throw FileError("full");
+  };
+  const RecodeTask task{stored("x", x), BlockSpec{nvfp4, x.shape}, TensorSink(3, failing)};
+  EXPECT_ERROR(recode({{task, task}}, {}, {.threads = 4}), FileError, "full");
+  EXPECT_EQ(calls, 7);
 }
 
 TEST(Safetensors, SavedViewsComeBackAsTheyWere) {
