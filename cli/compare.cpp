@@ -69,11 +69,13 @@ class Compare : public Command {
             ratio_.value_or(preset_.max_error_ratio)};
   }
 
-  /// Beside a raw file, --dtype is that file's alone, and the other gives it its shape.
+  /// A raw file takes the other's shape. A wide --dtype is then its alone, as only bytes are
+  /// untyped.
   InputFlags flags_for(const Location& file, const Location& other,
                        std::optional<Dims> shape) const {
     if (file.kind != FileKind::raw) {
-      return {file, other.kind == FileKind::raw ? std::nullopt : dtype_, shape_};
+      const bool is_the_others = other.kind == FileKind::raw && dtype_ && storage_bits(*dtype_) > 8;
+      return {file, is_the_others ? std::nullopt : dtype_, shape_};
     }
     const DType dtype = needed(dtype_, "--dtype", file);
     if (shape_) shape = shape_;

@@ -41,7 +41,9 @@ void OutputFlags::declare(Flags& flags, const std::string& help) {
 }
 
 Output::Output(const OutputFlags& flags, const NamedSpec& tensor, const Inputs& inputs)
-    : Output(flags, tensor.name, files_for(flags, tensor.spec), inputs) {}
+    : Output(flags, tensor.name, files_for(flags, tensor.spec), inputs) {
+  if (files_.size() > 1) written_ += fmt::format("together they are {}\n", to_string(tensor.spec));
+}
 
 Output::Output(const OutputFlags& flags, const std::string& name, const PartFiles& parts,
                const Inputs& inputs) {

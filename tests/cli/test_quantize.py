@@ -55,6 +55,7 @@ def test_ascends_documented_sample_from_a_raw_file(cli):
     flags = "--shape 1x4 --format mxfp8 --layout ascend"
     printed = cli(f"quantize x.bin --dtype bf16 {flags} --preset ascend {RAW}")
     assert "read x.bin as bfloat16 [1, 4]" in printed
+    assert "they are mxfp8 [1, 4], axis 1, ascend scales [1, 1, 2]" in printed
     assert (raw("codes.bin"), raw("scales.bin")) == ([0, 72, 96, 120], [128, 0])
     printed = cli(
         f"dequantize codes.bin --scale scales.bin {flags} --out-dtype bf16 --output y.bin"
