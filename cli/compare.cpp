@@ -132,8 +132,7 @@ class Compare : public Command {
     }
     const Comparison result = compare(*output, *golden, tolerance(), 0, context_);
     if (result.passed) return "";
-    const std::string misses =
-        fmt::format("{} of {} elements miss", result.misses, result.elements);
+    std::string misses = fmt::format("{} of {} elements miss", result.misses, result.elements);
     if (!has_float_values(golden->spec)) return misses;
     return fmt::format("{}, largest error {:.9g}", misses, result.largest_error);
   }

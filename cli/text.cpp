@@ -26,10 +26,10 @@ std::string printable(std::string_view text) {
 
 std::string describe_size(int64_t bytes) {
   if (bytes < 1000) return counted(bytes, "byte");
-  auto size = static_cast<double>(bytes) / 1000;
-  const char* prefix = "kMGTPE";
-  for (; size >= 999.95; size /= 1000) ++prefix;
-  return fmt::format("{:.1f} {}B", size, *prefix);
+  constexpr std::string_view kPrefixes = "kMGTPE";
+  size_t prefix = 0;
+  for (; bytes >= 999'950; bytes /= 1000) ++prefix;
+  return fmt::format("{:.1f} {}B", static_cast<double>(bytes) / 1000, kPrefixes[prefix]);
 }
 
 std::string counted(size_t count, std::string_view noun) {

@@ -38,7 +38,7 @@ struct RecodeOptions {
   QuantizeOptions quantize = {};
   CastOptions cast = {};
   Progress progress = {};
-  /// Is told of each finished task, with a deviation if it quantized or cast to a narrow type.
+  /// Is told of each finished task, with a deviation if it quantized or cast a wide float.
   std::function<void(size_t task, const std::optional<Deviation>&)> done = {};
 };
 

@@ -69,7 +69,7 @@ struct TaskState {
       if (quantizing.emplace(*block, *pieces, options).needs_largest())
         first_write += pieces->size();
     }
-    if (dense != nullptr && !is_wide_float(task.to)) deviation.emplace();
+    if (is_wide_float(from)) deviation.emplace();
     end = first_write + pieces->size();
   }
 

@@ -48,6 +48,8 @@ def test_rounding_and_saturation_reach_it_too(cli):
     assert "1 not finite" in cli("quantize x.npy --cast e4m3 --output codes.bin")
     cli("quantize x.npy --cast e4m3 --saturate --output codes.bin")
     assert raw("codes.bin") == [0x7E]
+    np.save("x.npy", np.float32([257]))
+    assert "(48.2 dB), largest 1\n" in cli("quantize x.npy --cast bf16 --output codes.bin")
 
 
 def test_ascends_documented_sample_from_a_raw_file(cli):
