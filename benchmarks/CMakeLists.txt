@@ -2,6 +2,9 @@ add_library(streaming-copy STATIC streaming_copy.cpp)
 target_include_directories(streaming-copy PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(streaming-copy PRIVATE nibblas::nibblas)
 
+add_executable(permute-benchmark permute.cpp)
+target_link_libraries(permute-benchmark PRIVATE nibblas::nibblas streaming-copy fmt::fmt)
+
 add_executable(quantize-benchmark quantize.cpp)
 target_link_libraries(quantize-benchmark PRIVATE nibblas::nibblas streaming-copy fmt::fmt)
 

@@ -1,4 +1,7 @@
 add_library(nibblas ${nibblas_linkage}
+  ascend/chips.cpp
+  ascend/permute.cpp
+  ascend/transpose_templates.cpp
   core/cgroup.cpp
   core/context.cpp
   core/dims.cpp
@@ -40,6 +43,15 @@ add_library(nibblas ${nibblas_linkage}
   matmul/plan.cpp
   matmul/source.cpp
   matmul/tiling.cpp
+  permute/axes.cpp
+  permute/explain.cpp
+  permute/grid.cpp
+  permute/move.cpp
+  permute/permute.cpp
+  permute/plan.cpp
+  permute/shuffle.cpp
+  permute/shuffle_table.cpp
+  permute/tiles.cpp
   quantize/block_scales.cpp
   quantize/cast.cpp
   quantize/decode.cpp

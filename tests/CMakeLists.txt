@@ -6,6 +6,7 @@ add_executable(nibblas-spot-check support/spot_check.cpp)
 target_link_libraries(nibblas-spot-check PRIVATE nibblas-reference)
 
 add_executable(nibblas-tests
+  ascend/permute_test.cpp
   core/machine_test.cpp
   core/tensor_test.cpp
   io/file_test.cpp
@@ -17,6 +18,8 @@ add_executable(nibblas-tests
   matmul/memory_test.cpp
   matmul/shapes_test.cpp
   matmul/tiers_test.cpp
+  permute/move_test.cpp
+  permute/plan_test.cpp
   quantize/quantize_test.cpp
   sample/sample_test.cpp
   support/block_reference.cpp

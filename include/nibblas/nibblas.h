@@ -1,5 +1,6 @@
 #pragma once
 
+#include "nibblas/ascend.h"
 #include "nibblas/block_tensor.h"
 #include "nibblas/checkpoint.h"
 #include "nibblas/compare.h"
@@ -10,6 +11,7 @@
 #include "nibblas/machine.h"
 #include "nibblas/matmul.h"
 #include "nibblas/npy.h"
+#include "nibblas/permute.h"
 #include "nibblas/quantize.h"
 #include "nibblas/recode.h"
 #include "nibblas/recode_plan.h"

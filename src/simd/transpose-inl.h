@@ -84,6 +84,39 @@ HWY_INLINE void transpose_nibbles(D d, hn::Vec<D>& first, hn::Vec<D>& second) {
   second = hn::BitCast(d, hn::Xor(b, change));
 }
 
+/// The rows of a tile of kBits-bit elements: as many as fill a block once transposed.
+template <int kBits>
+inline constexpr int kTileRows = 128 / kBits;
+
+/// Transposes a tile that is one vector of bytes wide. Row i is at `from + rows[i]`, and column j
+/// becomes the 16 bytes at `to + j * pitch`.
+template <int kBits, class D>
+HWY_INLINE void transpose_tile(D d, const uint8_t* from, const int64_t* rows, uint8_t* to,
+                               int64_t pitch) {
+  // 4-bit elements make two planes of bytes: the even columns and the odd ones.
+  constexpr int kPlanes = kBits == 4 ? 2 : 1;
+  constexpr int kLanes = kTileRows<kBits> / kPlanes;
+  const hn::Repartition<hwy::UnsignedFromSize<16 / kLanes>, D> lanes;
+  hn::Vec<decltype(lanes)> v[kPlanes][kLanes];
+  NIBBLAS_UNROLL
+  for (int i = 0; i < kLanes; ++i) {
+    v[0][i] = hn::BitCast(lanes, hn::LoadU(d, from + rows[kPlanes * i]));
+    if constexpr (kPlanes == 2) {
+      v[1][i] = hn::LoadU(d, from + rows[2 * i + 1]);
+      transpose_nibbles(d, v[0][i], v[1][i]);
+    }
+  }
+  NIBBLAS_UNROLL
+  for (int plane = 0; plane < kPlanes; ++plane) {
+    zip(lanes, v[plane]);
+    uint8_t* column = to + plane * pitch;
+    NIBBLAS_UNROLL
+    for (int i = 0; i < kLanes; ++i, column += kPlanes * pitch) {
+      store_blocks(v[plane][i], lanes, column, kTileRows<kBits> * pitch);
+    }
+  }
+}
+
 }  // namespace nibblas::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -1,0 +1,16 @@
+// Which template CANN's Transpose operator picks on the Ascend 950 and 960.
+#pragma once
+
+#include "nibblas/ascend.h"
+
+namespace nibblas::ascend {
+
+struct Template {
+  std::string_view name;
+  int key;
+};
+
+/// For a tensor that the vector cores accept, and axes that are not negative.
+Template choose_template(const Chip& chip, int bits, const Dims& shape, const Dims& axes);
+
+}  // namespace nibblas::ascend
