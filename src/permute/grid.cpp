@@ -125,7 +125,7 @@ void move_elements(const MoveTask& task) {
   const GridCopy copy = grid_copy(plan.element);
   PieceCursor cursor(plan, task.pieces.begin);
   for (int64_t left = task.pieces.size; left > 0; --left) {
-    const Piece piece = cursor.next();
+    const MovePiece piece = cursor.next();
     Axis inner{piece.along.size, plan.first_along().from, plan.first_along().to};
     Axis outer{piece.across.size, plan.first_across().from, plan.first_across().to};
     const int64_t from =

@@ -72,7 +72,7 @@ struct MovePlan : StridedCopy {
 
 std::string to_string(const MovePlan& plan);
 
-struct Piece {
+struct MovePiece {
   /// Offsets of the position among the rest, origins included.
   int64_t from;
   int64_t to;
@@ -89,9 +89,9 @@ class PieceCursor {
         along_(first / plan.across.pieces % plan.along.pieces),
         rest_(plan.rest_axes(), first / plan.across.pieces / plan.along.pieces) {}
 
-  Piece next() {
-    const Piece piece{plan_.from_origin + rest_.from(), plan_.to_origin + rest_.to(),
-                      plan_.along.range(along_), plan_.across.range(across_)};
+  MovePiece next() {
+    const MovePiece piece{plan_.from_origin + rest_.from(), plan_.to_origin + rest_.to(),
+                          plan_.along.range(along_), plan_.across.range(across_)};
     if (++across_ < plan_.across.pieces) return piece;
     across_ = 0;
     if (++along_ < plan_.along.pieces) return piece;

@@ -79,7 +79,7 @@ void move_shuffled(const MoveTask& task) {
   alignas(kCacheLine) uint8_t staged[kStagingBytes];
   PieceCursor cursor(plan, task.pieces.begin);
   for (int64_t left = task.pieces.size; left > 0; --left) {
-    const Piece piece = cursor.next();
+    const MovePiece piece = cursor.next();
     const int64_t first = piece.along.begin / cell;
     const Axis cells{piece.along.size / cell, repeated.from, repeated.to};
     for (int64_t j = piece.across.begin; j < piece.across.end(); ++j) {

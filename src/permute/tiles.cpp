@@ -46,9 +46,9 @@ class TileMover {
 
   void run() {
     PieceCursor cursor(plan_, task_.pieces.begin);
-    Piece tile = cursor.next();
+    MovePiece tile = cursor.next();
     for (int64_t left = task_.pieces.size; left > 0; --left) {
-      const Piece next = cursor.next();
+      const MovePiece next = cursor.next();
       if (plan_.streams && left > 1) prefetch(next);
       locate_rows(rows_to_read(tile));
       needs_staging() ? move_staged(tile) : move_directly(tile);
@@ -67,7 +67,7 @@ class TileMover {
 
   int64_t bytes_of(int64_t elements) const { return (elements * bits_ + 7) >> 3; }
 
-  const uint8_t* input(const Piece& tile, int64_t column) const {
+  const uint8_t* input(const MovePiece& tile, int64_t column) const {
     return task_.from + ((tile.from + column * plan_.first_across().from) >> shift_);
   }
 
@@ -80,7 +80,7 @@ class TileMover {
   }
 
   /// The rows that hold what the tile owns of any of its columns.
-  Range rows_to_read(const Piece& tile) const {
+  Range rows_to_read(const MovePiece& tile) const {
     if (plan_.along.pieces == 1) return {0, round_up(plan_.along.extent, 1 << shift_)};
     const uint8_t* column = task_.to + (tile.to >> shift_);
     const int64_t begin = boundary(column, tile.along.begin, phase_) * 8 / bits_;
@@ -90,7 +90,7 @@ class TileMover {
     return {end - size, size};
   }
 
-  void prefetch(const Piece& tile) {
+  void prefetch(const MovePiece& tile) {
     if (plan_.across.rank > 0 && plan_.first_across().from != plan_.element) return;
     traffic_.reads.start(input(tile, tile.across.begin), bytes_of(tile.across.size),
                          plan_.along_axes(), rows_to_read(tile), shift_);
@@ -114,7 +114,7 @@ class TileMover {
            (plan_.in_nibbles && (plan_.padded || plan_.across.extent % 2 != 0));
   }
 
-  void move_directly(const Piece& tile) {
+  void move_directly(const MovePiece& tile) {
     const int64_t pitch = plan_.first_across().to >> shift_;
     uint8_t* to = task_.to + ((tile.to >> shift_) + bytes_of(rows_.begin));
     for (int64_t first = tile.across.begin; first < tile.across.end(); first += plan_.strip) {
@@ -123,7 +123,7 @@ class TileMover {
     }
   }
 
-  void move_staged(const Piece& tile) {
+  void move_staged(const MovePiece& tile) {
     const int64_t pitch = bytes_of(rows_.size);
     for (int64_t first = tile.across.begin; first < tile.across.end(); first += plan_.strip) {
       const Range columns = columns_to_read(tile, first);
@@ -143,25 +143,25 @@ class TileMover {
   }
 
   /// The strip that starts at `first`, widened backwards if it is too narrow to transpose.
-  Range columns_to_read(const Piece& tile, int64_t first) const {
+  Range columns_to_read(const MovePiece& tile, int64_t first) const {
     const int64_t end = std::min(first + plan_.strip, tile.across.end());
     const int64_t begin = std::min(first, end + (end & shift_) - least_);
     return {begin, end - begin};
   }
 
-  Strip strip_of(const Piece& tile, Range columns, uint8_t* to, int64_t pitch) const {
+  Strip strip_of(const MovePiece& tile, Range columns, uint8_t* to, int64_t pitch) const {
     return {
         input(tile, columns.begin), bytes_of(columns.size), row_offsets_, rows_.size, to, pitch};
   }
 
-  void transpose(const Piece& tile, Range columns, uint8_t* staged) {
+  void transpose(const MovePiece& tile, Range columns, uint8_t* staged) {
     const int64_t pitch = bytes_of(rows_.size);
     transpose_strip_(strip_of(tile, columns, staged, pitch), plan_.streams ? &traffic_ : nullptr);
     if (rows_.end() <= plan_.along.extent) return;
     for (int64_t j = 1; j <= columns.size; ++j) staged[j * pitch - 1] &= 0xF;
   }
 
-  void gather(const Piece& tile, Range columns, uint8_t* staged) {
+  void gather(const MovePiece& tile, Range columns, uint8_t* staged) {
     const int64_t size = plan_.element;
     const int64_t dose = plan_.streams ? ceil_div(kDoseBytes, columns.size * size) : rows_.size;
     for (int64_t row = 0; row < rows_.size; row += dose) {
@@ -178,7 +178,7 @@ class TileMover {
   }
 
   /// Lists what the tile owns of these columns, and returns the number of runs.
-  int list_runs(const Piece& tile, Range columns, const uint8_t* staged,
+  int list_runs(const MovePiece& tile, Range columns, const uint8_t* staged,
                 Run* HWY_RESTRICT runs) const {
     const Axis axis = plan_.first_across();
     const int64_t pitch = bytes_of(rows_.size);

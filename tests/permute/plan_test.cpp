@@ -47,7 +47,7 @@ TEST(PermutePlan, RunsOnAnyPointers) {
 
 TEST(PermutePlan, PiecesCoverMoreThanTwoToThe32Elements) {
   const MovePlan plan(8, {300'001, 70'003}, {1, 300'001}, {70'003, 1});
-  const Piece last = PieceCursor(plan, plan.pieces - 1).next();
+  const MovePiece last = PieceCursor(plan, plan.pieces - 1).next();
   EXPECT_EQ(last.along.end(), 70'003);
   EXPECT_EQ(last.across.end(), 300'001);
 }
