@@ -24,8 +24,8 @@ TEST(AscendPermute, EachTemplateHasItsShapes) {
 }
 
 TEST(AscendPermute, NibblesCountAsBytesIfTheLastAxisStays) {
-  EXPECT_EQ(key(DType::e2m1, {1000, 1000, 64}, {1, 0, 2}), 10004);
-  EXPECT_EQ(key(DType::e2m1, {1000, 1000, 62}, {1, 0, 2}), 10003);
+  EXPECT_EQ(key(DType::e2m1, {1000, 10000, 64}, {1, 0, 2}), 10004);
+  EXPECT_EQ(key(DType::e2m1, {1000, 10000, 62}, {1, 0, 2}), 10003);
   EXPECT_EQ(predict("ascend960dt", DType::hif4, {3, 2, 4}, {0, 2, 1}),
             "prediction: accepted; template B4_DOUBLE_SPLIT, tiling key 10009");
 }
