@@ -14,11 +14,11 @@ constexpr int64_t kSmallCount = 128;
 constexpr int64_t kLongRow = 1024;
 /// What a tile writes, and the least it reads, without a jump. Scattered streaming stores are
 /// the slower of the two, since nothing can prefetch for them.
-constexpr int64_t kWriteRun = 1024;
+constexpr int64_t kWriteRun = 512;
 constexpr int64_t kReadRun = 256;
 /// Two tiles share the level 2 cache: one being moved, and one being prefetched.
-constexpr int64_t kTileBytes = 128 << 10;
-/// A tile of fewer elements than this is not worth gathering.
+constexpr int64_t kTileBytes = 64 << 10;
+/// A tile of fewer elements is not worth gathering. One with as many each way beats shuffles.
 constexpr int64_t kLeastGather = 32;
 /// A piece of the strategies that have no tiles. It fits a level 1 cache.
 constexpr int64_t kPieceBytes = 8 << 10;
@@ -75,13 +75,14 @@ void ungroup(MovePlan& plan) {
 
 /// Grows both groups as far as they go. An axis that continues both goes where it is needed more.
 void group_for_tiles(MovePlan& plan) {
+  constexpr int kOutputWeight = 4;  // short writes cost more than short reads
   join(0, plan.along, plan);
   join_inner_input_axis(plan.axes[0], plan);
   const auto extend_along = [&] { return extend(plan.along, plan.first_along(), &Axis::to, plan); };
   const auto extend_across = [&] {
     return extend(plan.across, plan.first_across(), &Axis::from, plan);
   };
-  while (plan.along.extent <= plan.across.extent * (kWriteRun / kReadRun)
+  while (plan.along.extent <= plan.across.extent * kOutputWeight
              ? extend_along() || extend_across()
              : extend_across() || extend_along()) {
   }
@@ -172,6 +173,9 @@ void choose_strategy(MovePlan& plan) {
   }
   const bool gathers = !plan.in_nibbles && area >= kLeastGather &&
                        (plan.across.extent >= 4 || (plan.streams && plan.element >= 16));
+  if (gathers && !in_registers && std::min(plan.along.extent, plan.across.extent) >= kLeastGather) {
+    return plan_tiles(PermuteStrategy::gather, plan);
+  }
   ungroup(plan);
   if (try_shuffles(plan)) return;
   if (!in_registers && !gathers) return plan_elements(plan);

@@ -41,6 +41,14 @@ HWY_INLINE void prefetch_rows(const Strip& strip, int64_t row) {
   }
 }
 
+template <int kRows>
+HWY_INLINE void copy_lines(const Strip& strip, int64_t row, uint8_t* lines) {
+  NIBBLAS_UNROLL
+  for (int i = 0; i < kRows; ++i) {
+    copy_exactly<kCacheLine>(strip.from + strip.row_offsets[row + i], lines + i * kCacheLine);
+  }
+}
+
 /// `traffic` is null for a tensor that lies in cache.
 template <int kBits, class D = hn::ScalableTag<uint8_t>>
 void transpose_strip(const Strip& arguments, Traffic* traffic) {
@@ -63,9 +71,7 @@ void transpose_strip(const Strip& arguments, Traffic* traffic) {
   for (int64_t next_row = 0; next_row < strip.rows; next_row += kRows) {
     const int64_t row = std::min(next_row, strip.rows - kRows);
     if (traffic != nullptr) prefetch_rows<kRows>(strip, row + kRowsAhead);
-    for (int i = 0; copies_lines && i < kRows; ++i) {
-      copy_exactly<kCacheLine>(strip.from + strip.row_offsets[row + i], lines + i * kCacheLine);
-    }
+    if (copies_lines) copy_lines<kRows>(strip, row, lines);
     const uint8_t* from = copies_lines ? lines : strip.from;
     const int64_t* offsets = copies_lines ? line_offsets : strip.row_offsets + row;
     for (int64_t next_byte = 0; next_byte < strip.bytes; next_byte += kWidth) {

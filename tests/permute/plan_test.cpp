@@ -30,7 +30,7 @@ TEST(PermutePlan, ChoosesByTheMergedAxes) {
   EXPECT_EQ(strategy(DType::float32, {5, 7}, {1, 0}), "elements");
   EXPECT_EQ(strategy(DType::uint8, {224, 224, 3}, {2, 0, 1}), "shuffle");
   EXPECT_EQ(strategy(DType::e2m1, {701, 903}, {1, 0}), "transpose");
-  EXPECT_EQ(strategy(DType::complex128, {224, 224}, {1, 0}), "gather");
+  EXPECT_EQ(strategy(DType::uint8, {224, 224, 3}, {1, 0, 2}), "gather");
   EXPECT_THAT(PermutePlan(DType::uint8, {36, 203, 26, 31}, {3, 0, 1, 2}).explain(),
               testing::HasSubstr("190008 (31 -> 1)"));
 }
