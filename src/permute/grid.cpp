@@ -51,8 +51,8 @@ void copy_grid(const Grid& arguments) {
   }
 }
 
-template <int kBytes = 1>
-GridCopy grid_copy(int64_t bytes) {
+template <int kBytes>
+GridCopy grid_copy_from(int64_t bytes) {
   if constexpr (kBytes > kCacheLine) {
     return copy_grid<0, false>;
   } else {
@@ -60,9 +60,11 @@ GridCopy grid_copy(int64_t bytes) {
     if constexpr (kBytes > 1) {
       if (bytes < 2 * kBytes) return copy_grid<kBytes, false>;
     }
-    return grid_copy<2 * kBytes>(bytes);
+    return grid_copy_from<2 * kBytes>(bytes);
   }
 }
+
+GridCopy grid_copy(int64_t bytes) { return grid_copy_from<1>(bytes); }
 
 /// Streams the inner loop's elements, which are long rows. The hardware cannot foresee the jump
 /// from one to the next, so prefetches run ahead across it.
@@ -151,7 +153,7 @@ HWY_AFTER_NAMESPACE();
 namespace nibblas {
 
 GridCopy grid_copy(Isa isa, int64_t element_bytes) {
-  return NIBBLAS_DISPATCH(isa, grid_copy<>)(element_bytes);
+  return NIBBLAS_DISPATCH(isa, grid_copy)(element_bytes);
 }
 
 void move_grids(const MoveTask& task) {
