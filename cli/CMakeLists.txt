@@ -12,6 +12,7 @@ add_executable(nibblas-cli
   main.cpp
   matmul.cpp
   output.cpp
+  permute.cpp
   product.cpp
   progress.cpp
   quantize.cpp

@@ -17,6 +17,17 @@ bool read_whole(std::string_view text, T& value) {
   return error == std::errc() && end == text.end();
 }
 
+template <class Parse>
+Dims parse_list(std::string_view text, std::string_view separators, Parse parse) {
+  Dims values;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find_first_of(separators, start), text.size());
+    values.push_back(parse(CLI::detail::trim_copy(std::string(text.substr(start, end - start)))));
+    start = end + 1;
+  }
+  return values;
+}
+
 int parse_threads(std::string_view text) {
   const int64_t threads = parse_size(text);
   if (threads > kMaxThreads) throw ValueError(fmt::format("the limit is {}", kMaxThreads));
@@ -58,16 +69,8 @@ std::optional<float> read_float(std::string_view text) {
   return read_whole(text, value) ? std::optional(value) : std::nullopt;
 }
 
-Dims parse_shape(std::string_view text) {
-  Dims shape;
-  for (size_t start = 0; start <= text.size();) {
-    const size_t end = std::min(text.find_first_of("x,", start), text.size());
-    shape.push_back(
-        parse_size(CLI::detail::trim_copy(std::string(text.substr(start, end - start)))));
-    start = end + 1;
-  }
-  return shape;
-}
+Dims parse_shape(std::string_view text) { return parse_list(text, "x,", parse_size); }
+Dims parse_axes(std::string_view text) { return parse_list(text, ",", parse_integer); }
 
 void Flags::describe(const std::string& summary, const std::string& example) {
   app_.description(summary)->footer("Example:\n  " + example);

@@ -72,6 +72,8 @@ DType parse_float_dtype(std::string_view text);
 std::optional<float> read_float(std::string_view text);
 /// Sizes separated by 'x' or ','.
 Dims parse_shape(std::string_view text);
+/// Integers separated by ','.
+Dims parse_axes(std::string_view text);
 
 class Command {
  public:

@@ -4,18 +4,18 @@
 
 namespace nibblas::cli {
 
-void InputFlags::declare_dense(Flags& flags) {
+void InputFlags::declare_dense(Flags& flags, Need need) {
   flags.value("input", "PATH[:NAME]",
               "A raw, .npy or safetensors file, an index or a folder. NAME picks one tensor", file,
-              parse_location, Need::required);
+              parse_location, need);
   flags.value("--dtype", "DTYPE", "The input's element type, if the file does not say", dtype,
               parse_dtype);
   flags.value("--shape", "AxBx...", "The input's shape in elements, if the file does not say",
               shape, parse_shape);
 }
 
-void InputFlags::declare(Flags& flags) {
-  declare_dense(flags);
+void InputFlags::declare(Flags& flags, Need need) {
+  declare_dense(flags, need);
   flags.value("--scale", "PATH[:NAME]", "The scales, if the input holds only codes", scales,
               parse_location);
   flags.value("--format", "NAME", "With --scale: the format (see nibblas info)", format,

@@ -15,9 +15,9 @@ namespace nibblas::cli {
 
 struct InputFlags {
   /// The positional input, --dtype and --shape.
-  void declare_dense(Flags& flags);
+  void declare_dense(Flags& flags, Need need = Need::required);
   /// Those, and the flags of a block tensor whose parts are in separate files.
-  void declare(Flags& flags);
+  void declare(Flags& flags, Need need = Need::required);
 
   /// Requires --format and --layout.
   BlockSpec block_spec(const Dims& logical_shape) const;

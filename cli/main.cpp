@@ -19,8 +19,9 @@ int main(int argc, char** argv) {
   using namespace nibblas::cli;
   constexpr NamedCommand kCommands[] = {
       {"quantize", make_quantize}, {"dequantize", make_dequantize}, {"convert", make_convert},
-      {"inspect", make_inspect},   {"matmul", make_matmul},         {"sample", make_sample},
-      {"compare", make_compare},   {"bench", make_bench},           {"info", make_info},
+      {"permute", make_permute},   {"inspect", make_inspect},       {"matmul", make_matmul},
+      {"sample", make_sample},     {"compare", make_compare},       {"bench", make_bench},
+      {"info", make_info},
   };
   try {
     const int status = run_command_line(kCommands, argc, argv);

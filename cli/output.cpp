@@ -28,12 +28,12 @@ void check_flag(const char* flag, bool is_given, const char* part, bool has_part
 
 }  // namespace
 
-void OutputFlags::declare_dense(Flags& flags, const std::string& help) {
-  flags.value("--output", "PATH[:NAME]", help, file, parse_location, Need::required);
+void OutputFlags::declare_dense(Flags& flags, const std::string& help, Need need) {
+  flags.value("--output", "PATH[:NAME]", help, file, parse_location, need);
 }
 
-void OutputFlags::declare(Flags& flags, const std::string& help) {
-  declare_dense(flags, help);
+void OutputFlags::declare(Flags& flags, const std::string& help, Need need) {
+  declare_dense(flags, help, need);
   flags.value("--output-scale", "PATH", "Write the scales here, and only the codes to --output",
               scales, parse_location);
   flags.value("--output-global-scale", "PATH", "Likewise, nvfp4's float32 global scale",

@@ -11,9 +11,9 @@ namespace nibblas::cli {
 
 struct OutputFlags {
   /// --output.
-  void declare_dense(Flags& flags, const std::string& help);
+  void declare_dense(Flags& flags, const std::string& help, Need need = Need::required);
   /// That, and the flags that send a block tensor's other parts to files of their own.
-  void declare(Flags& flags, const std::string& help);
+  void declare(Flags& flags, const std::string& help, Need need = Need::required);
 
   bool splits_parts() const { return scales || global_scale; }
 

@@ -8,6 +8,7 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   bindings/blocks.cpp
   bindings/module.cpp
   bindings/operators.cpp
+  bindings/permute.cpp
 )
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(_core PRIVATE nibblas::nibblas ${nibblas_fmt})

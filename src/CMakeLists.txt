@@ -59,6 +59,7 @@ add_library(nibblas ${nibblas_linkage}
   quantize/encode_short.cpp
   quantize/gguf.cpp
   quantize/nz.cpp
+  quantize/permute_blocks.cpp
   quantize/quantize.cpp
   quantize/recipe.cpp
   quantize/scales.cpp

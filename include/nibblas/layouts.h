@@ -13,6 +13,10 @@ namespace nibblas {
 /// shape and axis. Codes and global scales are the same in every layout, so they are not touched.
 void convert_scales(const BlockView& from, const MutableBlockView& to, const Context& context = {});
 
+/// `x` with its scales converted into `scales`, which has room for those of `spec`.
+BlockView with_scales(const BlockView& x, const BlockSpec& spec, void* scales,
+                      const Context& context = {});
+
 /// The shape of the uint8 GGUF blocks of an mxfp4 or nvfp4 tensor: its own, with the last axis in
 /// bytes.
 Dims gguf_shape(Format format, const Dims& shape);

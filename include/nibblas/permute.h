@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "nibblas/block_tensor.h"
 #include "nibblas/context.h"
 #include "nibblas/tensor.h"
 
@@ -17,6 +18,14 @@ Dims permuted_shape(const Dims& shape, const Dims& axes);
 /// have any strides and alignment, and they must not overlap. An odd row of 4-bit elements in `out`
 /// ends in a zero nibble (docs/permute.md).
 void permute(const TensorView& x, const Dims& axes, const MutableTensorView& out,
+             const Context& context = {});
+
+/// What `x` becomes. It keeps its scale layout, or gets `plain` where that layout does not exist.
+BlockSpec permuted_spec(const BlockView& x, const Dims& axes);
+
+/// Moves codes and scales together, so that `out` decodes to the permuted values exactly. `out` may
+/// have any scale layout.
+void permute(const BlockView& x, const Dims& axes, const MutableBlockView& out,
              const Context& context = {});
 
 enum class PermuteStrategy : uint8_t {

@@ -34,6 +34,8 @@ struct Blocks {
   Owner owner;
   bool writable = true;
 
+  MutableBlockView as_output() const;
+
   static Blocks owning(const BlockTensor& tensor) {
     return {tensor, std::make_shared<BlockTensor>(tensor)};
   }
@@ -52,5 +54,6 @@ TensorView code_bytes(const TensorView& codes);
 void bind_array(nb::module_& module);
 void bind_blocks(nb::module_& module);
 void bind_operators(nb::module_& module);
+void bind_permute(nb::module_& module);
 
 }  // namespace nibblas::python

@@ -48,7 +48,8 @@ Blocks wrap(const Array& codes, const Array& scales, std::string_view format, nb
   check_view(view, "the tensor");
   const std::array owners{codes.owner, scales.owner,
                           global_scale != nullptr ? global_scale->owner : nullptr};
-  return {view, std::make_shared<decltype(owners)>(owners), codes.writable && scales.writable};
+  return {view, std::make_shared<decltype(owners)>(owners),
+          codes.writable && scales.writable && (global_scale == nullptr || global_scale->writable)};
 }
 
 /// The scales in the shape that BlockSpec::scale_shape describes, as far as a view can keep it.
@@ -90,6 +91,19 @@ Blocks with_view(Blocks blocks, const BlockView& view) {
 }
 
 }  // namespace
+
+MutableBlockView Blocks::as_output() const {
+  MutableBlockView out;
+  out.format = view.format;
+  out.axis = view.axis;
+  out.codes = part_of(*this, view.codes).as_output();
+  out.scales = const_cast<void*>(view.scales);
+  out.layout = view.layout;
+  out.scale_strides = view.scale_strides;
+  out.scale_half_stride = view.scale_half_stride;
+  out.global_scale = part_of(*this, view.global_scale).as_output();
+  return out;
+}
 
 void bind_blocks(nb::module_& module) {
   using nb::arg;

@@ -1,36 +1,15 @@
-#include <chrono>
-
 #include "bindings.h"
 #include "core/check.h"
 #include "core/memory.h"
 #include "nibblas/layouts.h"
 #include "nibblas/matmul.h"
 #include "nibblas/quantize.h"
+#include "released.h"
 
 namespace nibblas::python {
 namespace {
 
 using Text = std::optional<std::string_view>;
-using Threads = std::optional<int>;
-
-/// Runs an operator without the GIL. Ctrl-C stops it between tiles.
-template <class Run>
-auto released(Threads threads, Run run) {
-  using Clock = std::chrono::steady_clock;
-  if (threads && *threads < 1) fail("threads must be None or at least 1, not {}", *threads);
-  Clock::time_point checked;
-  const auto check_signals = [&checked] {
-    const Clock::time_point now = Clock::now();
-    if (checked == Clock::time_point()) checked = now;
-    // Taking the GIL can mean waiting for another thread, so it is done rarely.
-    if (now - checked < std::chrono::milliseconds(100)) return;
-    checked = now;
-    const nb::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-  };
-  const nb::gil_scoped_release no_gil;
-  return run(Context{.threads = threads.value_or(0), .between_tiles = check_signals});
-}
 
 template <class Parse>
 auto parse_optional(Text text, Parse parse) {
@@ -64,12 +43,9 @@ Blocks quantize_array(const Array& x, std::string_view format, int axis, std::st
 Blocks to_layout(const Blocks& x, std::string_view layout, Threads threads) {
   const BlockSpec spec{x.view.format, x.view.shape(), x.view.axis, parse_scale_layout(layout)};
   const std::shared_ptr<void> scales = allocate(spec.scale_bytes());
-  // convert_scales writes only the scales.
-  MutableBlockView to(spec, const_cast<void*>(x.view.codes.data), scales.get());
-  to.codes.strides = x.view.codes.strides;
-  const TensorView& global = x.view.global_scale;
-  to.global_scale = {const_cast<void*>(global.data), global.dtype, global.shape, global.strides};
-  released(threads, [&](const Context& context) { convert_scales(x.view, to, context); });
+  const BlockView to = released(threads, [&](const Context& context) {
+    return with_scales(x.view, spec, scales.get(), context);
+  });
   return {to, std::make_shared<std::pair<Owner, Owner>>(x.owner, scales), x.writable};
 }
 
@@ -93,12 +69,6 @@ void multiply(nb::handle a, nb::handle b, const Array& out, const Array* bias, T
   const MatmulOptions options{optional_view(bias), parse_optional(tiling, parse_tiling)};
   released(threads,
            [&](const Context& context) { matmul(left, right, out.as_output(), options, context); });
-}
-
-/// Binds a function whose arguments are all positional, and may be None.
-template <class Result, class... Args>
-void def(nb::module_& module, const char* name, Result (*function)(Args...)) {
-  module.def(name, function, (static_cast<void>(sizeof(Args)), nb::arg().none())...);
 }
 
 template <auto kOperator, class Input>

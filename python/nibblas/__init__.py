@@ -9,6 +9,7 @@ from ._block_tensor import BlockTensor
 from ._layouts import from_gguf, from_nz, to_gguf, to_nz
 from ._matmul import Prepacked, matmul, pack
 from ._packed_tensor import PackedTensor
+from ._permute import PermutePlan, permute
 from ._quantize import cast, dequantize, quantize
 
 __version__: str = _core.version
@@ -19,6 +20,7 @@ __all__ = [
     "FORMATS",
     "BlockTensor",
     "PackedTensor",
+    "PermutePlan",
     "Prepacked",
     "cast",
     "dequantize",
@@ -26,6 +28,7 @@ __all__ = [
     "from_nz",
     "matmul",
     "pack",
+    "permute",
     "quantize",
     "to_gguf",
     "to_nz",

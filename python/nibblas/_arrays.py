@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import sys
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -30,7 +31,7 @@ _LIBRARY_NAMES = {
 }
 
 # From this many elements on, outputs take our aligned huge pages, which are much faster to fill.
-_LARGE = 1 << 19
+LARGE = 1 << 19
 
 
 @functools.cache
@@ -65,12 +66,12 @@ def is_tensor(x: object) -> bool:
     return torch is not None and isinstance(x, torch.Tensor)
 
 
-def view(x: Array, what: str, dtype: str | None = None) -> _core.Array:
-    """A view of `x`, whose elements are taken as `dtype` if that is given."""
+def view(x: Array, what: str, name_of: Callable[[DType], str | None] = _stored_name) -> _core.Array:
+    """A view of `x`, whose elements are taken as the type that `name_of` gives for its dtype."""
     is_numpy = isinstance(x, np.ndarray)
     if not is_numpy and not is_tensor(x):
         raise TypeError(f"{what} must be a NumPy array or a torch tensor, not {type(x).__name__}")
-    dtype = dtype or _stored_name(x.dtype)
+    dtype = name_of(x.dtype)
     if dtype is None:
         raise TypeError(f"{what} has dtype {x.dtype}, which is not supported here")
     if is_numpy:
@@ -105,7 +106,7 @@ def export(array: _core.Array, as_torch: bool, dtype: str | None = None) -> Arra
 
 def empty(dtype: str, shape: tuple[int, ...], as_torch: bool) -> tuple[Array, _core.Array]:
     """A new array, and a view of it."""
-    if math.prod(shape) >= _LARGE:
+    if math.prod(shape) >= LARGE:
         array = _core.Array.empty(dtype, shape)
         return export(array, as_torch, dtype), array
     if as_torch:

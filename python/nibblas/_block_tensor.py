@@ -164,9 +164,8 @@ class BlockTensor:
         return len(strides) >= 2 and strides[-2] == 1 and strides[-1] != 1
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._is_transposed():
-            return operator.attrgetter("mT"), (self.mT,)
-        plain = self.to_layout("plain")
+        copy = _core.permute_blocks(self._blocks, range(self.ndim), None, None)
+        plain = self._from(copy, self._is_torch).to_layout("plain")
         parts = (plain.codes, plain.scales, self.format, self.shape, self.axis)
         return _rebuild, (parts, self.global_scale, self.layout)
 

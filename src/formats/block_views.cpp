@@ -49,11 +49,15 @@ Footprint check_global_scale(const BlockView& view, std::string_view what) {
 
 }  // namespace
 
+bool has_layout(Format format, ScaleLayout layout, int rank, int axis) {
+  if (scale_group(format, layout).rows > 1)
+    return format != Format::hif4 && rank >= 2 && axis >= rank - 2;
+  return format != Format::hif4 || layout == ScaleLayout::plain || axis >= rank - 2;
+}
+
 void check_layout(Format format, ScaleLayout layout, const Dims& shape, int axis) {
-  const bool tiled = scale_group(format, layout).rows > 1;
-  if (tiled && format == Format::hif4) fail("hif4 has no {} layout", name(layout));
-  const bool needs_matrix = tiled || (format == Format::hif4 && layout == ScaleLayout::ascend);
-  if (needs_matrix && (axis < shape.size() - 2 || (tiled && shape.size() < 2))) {
+  if (!has_layout(format, layout, 2, 1)) fail("{} has no {} layout", name(format), name(layout));
+  if (!has_layout(format, layout, shape.size(), axis)) {
     fail(
         "the {} layout of {} is for matrices blocked along one of their axes, not axis {} of shape "
         "{}",

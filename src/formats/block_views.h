@@ -13,7 +13,8 @@ namespace nibblas {
 /// `what` names it in errors.
 std::array<Footprint, 3> check_view(const BlockView& view, std::string_view what);
 
-/// Checks that the layout exists for this format and blocked axis.
+/// Whether the layout exists for this format and blocked axis.
+bool has_layout(Format format, ScaleLayout layout, int rank, int axis);
 void check_layout(Format format, ScaleLayout layout, const Dims& shape, int axis);
 
 /// The view's shape, with the blocked axis counted in blocks.

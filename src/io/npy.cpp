@@ -7,6 +7,7 @@
 #include "core/memory.h"
 #include "io/npy_header.h"
 #include "io/parsing.h"
+#include "nibblas/permute.h"
 
 namespace nibblas {
 namespace {
@@ -59,23 +60,11 @@ SharedBytes new_bytes(int64_t size, const Fill& fill) {
   return {std::span(bytes, size), memory};
 }
 
-/// Reverses the axes, in strips of the first so that both sides stay in the cache.
-void from_fortran_order(const uint8_t* from, const Dims& shape, int width, uint8_t* to) {
-  constexpr int64_t kStrip = 16;
-  const Dims strides = contiguous_strides(DType::uint8, shape);
-  const int64_t row_length = strides[0];
-  for (int64_t first = 0; first < shape[0]; first += kStrip) {
-    const int64_t end = std::min(first + kStrip, shape[0]);
-    for (int64_t column = 0; column < row_length; ++column) {
-      int64_t source = 0;
-      for (int axis = shape.size() - 1; axis > 0; --axis) {
-        source = (source + column / strides[axis] % shape[axis]) * shape[axis - 1];
-      }
-      for (int64_t row = first; row < end; ++row) {
-        std::memcpy(to + (row * row_length + column) * width, from + (source + row) * width, width);
-      }
-    }
-  }
+void from_fortran_order(const uint8_t* from, const DenseSpec& spec, uint8_t* to) {
+  const DType dtype = storage_bits(spec.dtype) == 4 ? DType::uint8 : spec.dtype;  // not yet paired
+  Dims axes = spec.shape;
+  for (int i = 0; i < axes.size(); ++i) axes[i] = axes.size() - 1 - i;
+  permute(TensorView(from, dtype, permuted_shape(spec.shape, axes)), axes, {to, dtype, spec.shape});
 }
 
 void swap_bytes(const SharedBytes& from, int width, uint8_t* to) {
@@ -121,8 +110,7 @@ StoredTensor read_array(const SharedBytes& file, std::optional<DType> byte_dtype
   SharedBytes data = promised_rest(file, header.data_offset, size);
 
   if (header.fortran_order && spec.shape.size() > 1 && size > 0) {
-    data = new_bytes(size,
-                     [&](uint8_t* to) { from_fortran_order(data.data(), spec.shape, width, to); });
+    data = new_bytes(size, [&](uint8_t* to) { from_fortran_order(data.data(), spec, to); });
   }
   if (header.descr.starts_with('>') && width > 1) {
     const bool is_complex = header.descr[1] == 'c';

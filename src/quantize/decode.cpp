@@ -150,7 +150,7 @@ void decode_rows(const TileState& state, const TensorView& codes, const Scaled& 
   }
 }
 
-void decode_tile(const TileState& state, const TensorView& codes, const Scaled& scaled,
+void decode_tile(Isa isa, const TileState& state, const TensorView& codes, const Scaled& scaled,
                  const MutableTensorView& out) {
   const TileGrid& grid = state.grid;
   const Tile& tile = state.tile;
@@ -163,7 +163,7 @@ void decode_tile(const TileState& state, const TensorView& codes, const Scaled& 
     decode(state, codes, scaled, to, direct ? grid.rows().dense : grid.pitch(),
            direct && grid.streams());
   });
-  if (!direct) write_values(state, out);
+  if (!direct) write_values(isa, state, out);
 }
 
 void narrow_tile(const TileState& state, const MutableTensorView& out) {
@@ -187,7 +187,7 @@ namespace nibblas {
 
 void decode_tile(Isa isa, const TileState& state, const TensorView& codes, const Scaled& scaled,
                  const MutableTensorView& out) {
-  NIBBLAS_DISPATCH(isa, decode_tile)(state, codes, scaled, out);
+  NIBBLAS_DISPATCH(isa, decode_tile)(isa, state, codes, scaled, out);
 }
 
 void narrow_tile(Isa isa, const TileState& state, const MutableTensorView& out) {

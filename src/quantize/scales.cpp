@@ -101,4 +101,15 @@ void convert_scales(const BlockView& from, const MutableBlockView& to, const Con
                 });
 }
 
+BlockView with_scales(const BlockView& x, const BlockSpec& spec, void* scales,
+                      const Context& context) {
+  // convert_scales writes only the scales.
+  MutableBlockView to(spec, const_cast<void*>(x.codes.data), scales);
+  to.codes.strides = x.codes.strides;
+  const TensorView& global = x.global_scale;
+  to.global_scale = {const_cast<void*>(global.data), global.dtype, global.shape, global.strides};
+  convert_scales(x, to, context);
+  return to;
+}
+
 }  // namespace nibblas

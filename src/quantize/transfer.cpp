@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "formats/dense.h"
+#include "nibblas/permute.h"
 #include "simd/dispatch.h"
 #include "simd/unroll.h"
 
@@ -12,6 +13,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "simd/copy-inl.h"
 #include "simd/dense-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -63,17 +65,6 @@ void pair_nibbles(uint8_t* codes, int64_t count) {
   }
 }
 
-/// A copy whose whole cache lines bypass the caches.
-void stream_bytes(uint8_t* to, const uint8_t* from, int64_t bytes) {
-  const hn::ScalableTag<uint8_t> d;
-  const auto head = std::min<int64_t>(-reinterpret_cast<uintptr_t>(to) % kCacheLine, bytes);
-  const int64_t end = head + round_down(bytes - head, kCacheLine);
-  if (head > 0) std::memcpy(to, from, head);
-  for (int64_t at = head; at < end; at += hn::MaxLanes(d))
-    hn::Stream(hn::LoadU(d, from + at), d, to + at);
-  if (end < bytes) std::memcpy(to + end, from + end, bytes - end);
-}
-
 void write_codes(const TileGrid& grid, const Tile& tile, uint8_t* buffer,
                  const MutableTensorView& codes) {
   const int bits = storage_bits(codes.dtype);
@@ -92,9 +83,9 @@ void write_codes(const TileGrid& grid, const Tile& tile, uint8_t* buffer,
   const int64_t run = joined ? bytes * tile.rows.size : bytes;
   for (int64_t row = 0; row < (joined ? 1 : tile.rows.size); ++row) {
     if (grid.streams()) {
-      stream_bytes(to + row * stride, buffer + row * pitch, run);
+      stream_bytes(buffer + row * pitch, to + row * stride, run, [](int64_t) {});
     } else {
-      std::memcpy(to + row * stride, buffer + row * pitch, run);
+      copy_bytes(buffer + row * pitch, to + row * stride, run);
     }
   }
 }
@@ -107,14 +98,8 @@ HWY_AFTER_NAMESPACE();
 namespace nibblas {
 namespace {
 
-void copy_strided(const TensorView& from, const MutableTensorView& to) {
-  const int bytes = storage_bits(from.dtype) / 8;
-  for (int64_t j = 0; j < from.shape[1]; ++j) {
-    for (int64_t i = 0; i < from.shape[0]; ++i) {
-      std::memcpy(element_address(to, i * to.strides[0] + j * to.strides[1]),
-                  element_address(from, i * from.strides[0] + j * from.strides[1]), bytes);
-    }
-  }
+void copy_strided(Isa isa, const TensorView& from, const MutableTensorView& to) {
+  permute(from, {0, 1}, to, {.threads = 1, .isa = isa});
 }
 
 template <class Void>
@@ -134,17 +119,17 @@ void read_values(Isa isa, const TileState& state, const TensorView& dense) {
   int64_t stride = grid.rows().dense;
   if (grid.columns().dense != 1 && tile.columns.size > 1) {
     const TensorView part = tile_of(dense, grid, tile);
-    copy_strided(part, {buffers.factors, dense.dtype, part.shape, {grid.pitch(), 1}});
+    copy_strided(isa, part, {buffers.factors, dense.dtype, part.shape, {grid.pitch(), 1}});
     from = reinterpret_cast<const uint8_t*>(buffers.factors);
     stride = grid.pitch();
   }
   NIBBLAS_DISPATCH(isa, widen_tile)(dense.dtype, from, stride, tile, buffers.values, grid.pitch());
 }
 
-void write_values(const TileState& state, const MutableTensorView& dense) {
+void write_values(Isa isa, const TileState& state, const MutableTensorView& dense) {
   const auto& [grid, tile, buffers] = state;
   const MutableTensorView part = tile_of(dense, grid, tile);
-  copy_strided({buffers.values, dense.dtype, part.shape, {grid.pitch(), 1}}, part);
+  copy_strided(isa, {buffers.values, dense.dtype, part.shape, {grid.pitch(), 1}}, part);
 }
 
 void write_codes(Isa isa, const TileState& state, const MutableTensorView& codes) {

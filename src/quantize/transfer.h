@@ -38,7 +38,7 @@ inline Lookahead look_ahead(const TileState& state, const uint8_t* start, int el
 void read_values(Isa isa, const TileState& state, const TensorView& dense);
 
 /// Copies `values`, which here holds the dense tensor's own type, to it, whatever its strides.
-void write_values(const TileState& state, const MutableTensorView& dense);
+void write_values(Isa isa, const TileState& state, const MutableTensorView& dense);
 
 /// Stores `codes`, one per byte, and leaves that buffer changed. 4-bit codes are paired.
 void write_codes(Isa isa, const TileState& state, const MutableTensorView& codes);

@@ -76,7 +76,7 @@ def test_ascends_documented_example():
 
 
 def test_ggml_mxfp4_equals_the_gguf_package():
-    # Its scale is undefined for a largest magnitude under 2^-125, and its search overflows at the top.
+    # Its scale is undefined under 2^-125, and its search overflows at the top of the range.
     x = BLOCKS[((LARGEST >= 2.0**-125) & (LARGEST < 2.0**126) | (LARGEST == 0))[:, 0]]
     expected = gguf.quants.quantize(x, gguf.GGMLQuantizationType.MXFP4)
     np.testing.assert_array_equal(nb.to_gguf(nb.quantize(x, "mxfp4", preset="ggml")), expected)

@@ -15,10 +15,13 @@
   EXPECT_THAT([&] { statement; }, testing::ThrowsMessage<type>(testing::HasSubstr(text)))
 
 /// Runs a suite once for each instruction set. Those that the CPU lacks are reported as skipped.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define ON_EVERY_ISA(suite)                                                       \
   class suite : public nibblas::test::IsaTest {};                                 \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(nibblas::test::kBuiltIsas), \
                            [](const auto& test) { return std::string(name(test.param)); })
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace nibblas::test {
 

@@ -1,0 +1,39 @@
+// How operators are bound and called.
+#pragma once
+
+#include <chrono>
+
+#include "bindings.h"
+#include "core/check.h"
+#include "nibblas/context.h"
+
+namespace nibblas::python {
+
+using Threads = std::optional<int>;
+
+/// Runs an operator without the GIL. Ctrl-C stops it between tiles.
+template <class Run>
+auto released(Threads threads, Run run) {
+  using Clock = std::chrono::steady_clock;
+  if (threads && *threads < 1) fail("threads must be None or at least 1, not {}", *threads);
+  Clock::time_point checked;
+  const auto check_signals = [&checked] {
+    const Clock::time_point now = Clock::now();
+    if (checked == Clock::time_point()) checked = now;
+    // Taking the GIL can mean waiting for another thread, so it is done rarely.
+    if (now - checked < std::chrono::milliseconds(100)) return;
+    checked = now;
+    const nb::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  };
+  const nb::gil_scoped_release no_gil;
+  return run(Context{.threads = threads.value_or(0), .between_tiles = check_signals});
+}
+
+/// Binds a function whose arguments are all positional, and may be None.
+template <class Result, class... Args>
+void def(nb::module_& module, const char* name, Result (*function)(Args...)) {
+  module.def(name, function, (static_cast<void>(sizeof(Args)), nb::arg().none())...);
+}
+
+}  // namespace nibblas::python
