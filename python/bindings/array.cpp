@@ -17,24 +17,6 @@ Owner keep(nb::handle object) {
           }};
 }
 
-/// ml_dtypes arrays have no buffer format, so none is asked for and the caller names the type.
-Array from_numpy(nb::handle array, std::string_view dtype, std::string_view what) {
-  Py_buffer buffer;
-  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_STRIDES) != 0) throw nb::python_error();
-  const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&buffer, PyBuffer_Release);
-  if (buffer.ndim > kMaxRank)
-    fail("{} has {} axes, and the limit is {}", what, buffer.ndim, kMaxRank);
-  TensorView view(buffer.buf, parse_dtype(dtype), {}, {});
-  for (int axis = 0; axis < buffer.ndim; ++axis) {
-    if (buffer.shape[axis] > 1 && buffer.strides[axis] % buffer.itemsize != 0) {
-      fail("{} has a stride that is no multiple of its element size: copy it first", what);
-    }
-    view.shape.push_back(buffer.shape[axis]);
-    view.strides.push_back(buffer.strides[axis] / buffer.itemsize);
-  }
-  return {view, keep(array), buffer.readonly == 0};
-}
-
 Array from_torch(nb::handle tensor, std::string_view dtype, std::string_view what) {
   void* data = PyLong_AsVoidPtr(tensor.attr("data_ptr")().ptr());
   const TensorView view(data, parse_dtype(dtype), to_dims(tensor.attr("shape"), what),
@@ -69,6 +51,23 @@ bool same_but_for_last_axes(const Dims& a, const Dims& b) {
 }
 
 }  // namespace
+
+Array from_numpy(nb::handle array, std::string_view dtype, std::string_view what) {
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_STRIDES) != 0) throw nb::python_error();
+  const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&buffer, PyBuffer_Release);
+  if (buffer.ndim > kMaxRank)
+    fail("{} has {} axes, and the limit is {}", what, buffer.ndim, kMaxRank);
+  TensorView view(buffer.buf, parse_dtype(dtype), {}, {});
+  for (int axis = 0; axis < buffer.ndim; ++axis) {
+    if (buffer.shape[axis] > 1 && buffer.strides[axis] % buffer.itemsize != 0) {
+      fail("{} has a stride that is no multiple of its element size: copy it first", what);
+    }
+    view.shape.push_back(buffer.shape[axis]);
+    view.strides.push_back(buffer.strides[axis] / buffer.itemsize);
+  }
+  return {view, keep(array), buffer.readonly == 0};
+}
 
 MutableTensorView Array::as_output() const {
   if (!writable) fail("out is read-only");

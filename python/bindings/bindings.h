@@ -41,6 +41,9 @@ struct Blocks {
   }
 };
 
+/// ml_dtypes arrays have no buffer format, so none is asked for and the caller names the type.
+Array from_numpy(nb::handle array, std::string_view dtype, std::string_view what);
+
 Dims to_dims(nb::handle sequence, std::string_view what);
 nb::tuple to_tuple(const Dims& dims);
 

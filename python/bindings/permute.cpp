@@ -15,6 +15,12 @@ void permute_array(const Array& x, nb::handle axes, const Array& out, Threads th
            [&](const Context& context) { permute(x.view, order, out.as_output(), context); });
 }
 
+/// One call instead of three, since NumPy itself takes under a microsecond on a small array.
+void permute_numpy(nb::handle x, nb::handle axes, nb::handle out, std::string_view dtype,
+                   Threads threads) {
+  permute_array(from_numpy(x, dtype, "x"), axes, from_numpy(out, dtype, "out"), threads);
+}
+
 Blocks permute_blocks(const Blocks& x, nb::handle axes, const Blocks* out, Threads threads) {
   const Dims order = to_dims(axes, "axes");
   Blocks result = out != nullptr ? *out : Blocks::owning(BlockTensor(permuted_spec(x.view, order)));
@@ -35,6 +41,7 @@ void run_plan(const PermutePlan& plan, const Array& x, const Array& out, Threads
 
 void bind_permute(nb::module_& module) {
   def(module, "permute", permute_array);
+  def(module, "permute_numpy", permute_numpy);
   def(module, "permute_blocks", permute_blocks);
   def(module, "run_permute_plan", run_plan);
   module.def("permuted_shape", [](nb::handle shape, nb::handle axes) {

@@ -109,11 +109,16 @@ def empty(dtype: str, shape: tuple[int, ...], as_torch: bool) -> tuple[Array, _c
     if math.prod(shape) >= LARGE:
         array = _core.Array.empty(dtype, shape)
         return export(array, as_torch, dtype), array
-    if as_torch:
-        result = sys.modules["torch"].empty(shape, dtype=_library_dtype(dtype, True), device="cpu")
-        return result, _core.Array.from_torch(result, dtype, "out")
-    result = np.empty(shape, _library_dtype(dtype, False))
-    return result, _core.Array.from_numpy(result, dtype, "out")
+    # Even for torch: its own empty() and the calls to read the result take twice as long.
+    result: Array = np.empty(shape, _library_dtype(dtype, False))
+    array = _core.Array.from_numpy(result, dtype, "out")
+    if not as_torch:
+        return result, array
+    from_numpy = sys.modules["torch"].from_numpy
+    if result.dtype.isbuiltin == 1:
+        return from_numpy(result), array
+    bits = result.view(np.uint8 if result.itemsize == 1 else np.int16)
+    return from_numpy(bits).view(_library_dtype(dtype, True)), array
 
 
 def output(

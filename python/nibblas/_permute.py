@@ -53,6 +53,12 @@ def permute(x: Any, axes: Sequence[int], out: Any = None, *, threads: int | None
     `x` is an array of any plain dtype, a PackedTensor, or a BlockTensor, whose scales move with its
     codes. The result is of the same kind. `out` may have any strides, and may not overlap `x`.
     """
+    if type(x) is np.ndarray and (out is None or type(out) is np.ndarray):
+        dtype = _moved_as(x.dtype)
+        if out is None or out.dtype is not x.dtype:
+            out = _output(x, axes, out)
+        _core.permute_numpy(x, axes, out, dtype, threads)
+        return out
     if isinstance(x, BlockTensor):
         target = None if out is None else blocks_of(out, "out")
         blocks = _core.permute_blocks(x._blocks, axes, target, threads)
