@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "formats/block_matrix.h"
 #include "nibblas/nibblas.h"
 #include "onednn.h"
 
@@ -60,16 +59,8 @@ std::vector<Case> all_cases() {
 }
 
 Tensor expanded(const BlockView& view) {
-  const BlockMatrix matrix = as_matrix(view, "an operand");
-  const Minifloat& element = describe(view.format).element;
   Tensor result(DType::float32, view.shape());
-  for (int64_t i = 0; i < element_count(view.shape()); ++i) {
-    const int64_t at[] = {i / view.shape()[1], i % view.shape()[1]};
-    const int64_t row = at[1 - view.axis];
-    const int64_t k = at[view.axis];
-    static_cast<float*>(result.data)[i] = static_cast<float>(
-        element.decode(matrix.code(row, k)) * power_of_two(matrix.scale(row, k / 32) - kE8M0Bias));
-  }
+  dequantize(view, result);
   return result;
 }
 

@@ -58,6 +58,7 @@ add_library(nibblas ${nibblas_linkage}
   quantize/encode.cpp
   quantize/encode_short.cpp
   quantize/gguf.cpp
+  quantize/global_maxima.cpp
   quantize/nz.cpp
   quantize/permute_blocks.cpp
   quantize/quantize.cpp

@@ -8,8 +8,10 @@
 #include <nanobind/stl/string_view.h>
 
 #include <memory>
+#include <optional>
 #include <string_view>
 
+#include "core/check.h"
 #include "nibblas/block_tensor.h"
 
 namespace nibblas::python {
@@ -40,6 +42,38 @@ struct Blocks {
     return {tensor, std::make_shared<BlockTensor>(tensor)};
   }
 };
+
+/// Converts an argument by hand, because nanobind's own error would not name it.
+template <class T>
+T argument(nb::handle value, std::string_view what) {
+  T result{};
+  if (nb::try_cast(value, result)) return result;
+  const char* kind = std::is_integral_v<T>         ? "a 32-bit integer"
+                     : std::is_floating_point_v<T> ? "a number"
+                                                   : "a string";
+  fail<TypeError>("{} must be {}, not {}", what, kind, nb::repr(value).c_str());
+}
+
+template <class T>
+std::optional<T> optional_argument(nb::handle value, std::string_view what) {
+  return value.is_none() ? std::nullopt : std::optional(argument<T>(value, what));
+}
+
+template <class Parse>
+auto parsed(nb::handle value, std::string_view what, Parse parse) {
+  return parse(argument<std::string_view>(value, what));
+}
+
+template <class Parse>
+auto optional_parsed(nb::handle value, std::string_view what, Parse parse) {
+  return value.is_none() ? std::nullopt : std::optional(parsed(value, what, parse));
+}
+
+/// Binds a function whose arguments are all positional, and may be None.
+template <class Result, class... Args>
+void def(nb::module_& module, const char* name, Result (*function)(Args...)) {
+  module.def(name, function, (static_cast<void>(sizeof(Args)), nb::arg().none())...);
+}
 
 /// ml_dtypes arrays have no buffer format, so none is asked for and the caller names the type.
 Array from_numpy(nb::handle array, std::string_view dtype, std::string_view what);

@@ -36,11 +36,11 @@ void attach_scales(const Array& scales, const BlockSpec& spec, BlockView& view) 
   if (swapped) view.scale_strides = view.scale_strides.transposed();
 }
 
-Blocks wrap(const Array& codes, const Array& scales, std::string_view format, nb::handle shape,
-            int axis, std::string_view layout, std::string_view scale_order,
-            const Array* global_scale) {
-  const BlockSpec spec{parse_format(format), to_dims(shape, "shape"), axis,
-                       parse_scale_layout(layout), parse_scale_order(scale_order)};
+Blocks wrap(const Array& codes, const Array& scales, nb::handle format, nb::handle shape,
+            nb::handle axis, nb::handle layout, nb::handle scale_order, const Array* global_scale) {
+  const BlockSpec spec{parsed(format, "format", parse_format), to_dims(shape, "shape"),
+                       argument<int>(axis, "axis"), parsed(layout, "layout", parse_scale_layout),
+                       parsed(scale_order, "scale_order", parse_scale_order)};
   BlockView view(spec, nullptr, nullptr);
   view.codes = view_codes(codes, element_dtype(spec.format), spec.shape, "codes");
   attach_scales(scales, spec, view);
@@ -106,9 +106,9 @@ MutableBlockView Blocks::as_output() const {
 }
 
 void bind_blocks(nb::module_& module) {
-  using nb::arg;
+  def(module, "wrap_blocks", wrap);
   nb::class_<Blocks>(module, "Blocks")
-      .def_static("wrap", wrap, arg(), arg(), arg(), arg(), arg(), arg(), arg(), arg().none())
+
       .def_prop_ro("format", [](const Blocks& b) { return name(b.view.format); })
       .def_prop_ro("layout", [](const Blocks& b) { return name(b.view.layout); })
       .def_prop_ro("axis", [](const Blocks& b) { return b.view.axis; })
@@ -128,11 +128,11 @@ void bind_blocks(nb::module_& module) {
         return with_view(b, slice(b.view, axis, begin, end));
       });
 
-  module.def("code_bits", [](std::string_view format) {
-    return storage_bits(element_dtype(parse_format(format)));
+  module.def("code_bits", [](nb::handle format) {
+    return storage_bits(element_dtype(parsed(format, "format", parse_format)));
   });
   module.def("block_size",
-             [](std::string_view format) { return block_size(parse_format(format)); });
+             [](nb::handle format) { return block_size(parsed(format, "format", parse_format)); });
 }
 
 }  // namespace nibblas::python

@@ -9,30 +9,28 @@
 namespace nibblas::python {
 namespace {
 
-using Text = std::optional<std::string_view>;
-
-template <class Parse>
-auto parse_optional(Text text, Parse parse) {
-  return text ? std::optional(parse(*text)) : std::nullopt;
-}
-
 std::optional<TensorView> optional_view(const Array* array) {
   return array != nullptr ? std::optional(array->view) : std::nullopt;
 }
 
-Blocks quantize_array(const Array& x, std::string_view format, int axis, std::string_view layout,
-                      Text rule, Text rounding, Text preset, std::optional<int> scale_alg,
-                      std::optional<double> dst_type_max, Text scope, const Array* global_scale,
+Blocks quantize_array(const Array& x, nb::handle format, nb::handle axis, nb::handle layout,
+                      nb::handle rule, nb::handle rounding, nb::handle preset, nb::handle scale_alg,
+                      nb::handle dst_type_max, nb::handle scope, const Array* global_scale,
                       Threads threads) {
   const BlockSpec spec{
-      parse_format(format),       x.view.shape,       axis,
-      parse_scale_layout(layout), ScaleOrder::follow, parse_global_scope(scope.value_or("tensor"))};
-  if (scope && spec.format != Format::nvfp4) fail("{} has no global scale", name(spec.format));
-  const QuantizeOptions options{parse_optional(rule, parse_scale_rule),
-                                parse_optional(rounding, parse_rounding),
-                                parse_optional(preset, parse_preset),
-                                scale_alg,
-                                dst_type_max,
+      parsed(format, "format", parse_format),
+      x.view.shape,
+      argument<int>(axis, "axis"),
+      parsed(layout, "layout", parse_scale_layout),
+      ScaleOrder::follow,
+      optional_parsed(scope, "global_scale", parse_global_scope).value_or(GlobalScope::tensor)};
+  if (!scope.is_none() && spec.format != Format::nvfp4)
+    fail("{} has no global scale", name(spec.format));
+  const QuantizeOptions options{optional_parsed(rule, "rule", parse_scale_rule),
+                                optional_parsed(rounding, "rounding", parse_rounding),
+                                optional_parsed(preset, "preset", parse_preset),
+                                optional_argument<int>(scale_alg, "scale_alg"),
+                                optional_argument<double>(dst_type_max, "dst_type_max"),
                                 optional_view(global_scale)};
   const BlockTensor out(spec);
   released(threads, [&](const Context& context) { quantize(x.view, out, options, context); });
@@ -40,8 +38,9 @@ Blocks quantize_array(const Array& x, std::string_view format, int axis, std::st
 }
 
 /// Shares the codes and the global scale.
-Blocks to_layout(const Blocks& x, std::string_view layout, Threads threads) {
-  const BlockSpec spec{x.view.format, x.view.shape(), x.view.axis, parse_scale_layout(layout)};
+Blocks to_layout(const Blocks& x, nb::handle layout, Threads threads) {
+  const BlockSpec spec{x.view.format, x.view.shape(), x.view.axis,
+                       parsed(layout, "layout", parse_scale_layout)};
   const std::shared_ptr<void> scales = allocate(spec.scale_bytes());
   const BlockView to = released(threads, [&](const Context& context) {
     return with_scales(x.view, spec, scales.get(), context);
@@ -49,8 +48,8 @@ Blocks to_layout(const Blocks& x, std::string_view layout, Threads threads) {
   return {to, std::make_shared<std::pair<Owner, Owner>>(x.owner, scales), x.writable};
 }
 
-Blocks blocks_from_gguf(const Array& blocks, std::string_view format_name, Threads threads) {
-  const Format format = parse_format(format_name);
+Blocks blocks_from_gguf(const Array& blocks, nb::handle format_name, Threads threads) {
+  const Format format = parsed(format_name, "format", parse_format);
   const BlockTensor out({format, shape_from_gguf(format, blocks.view.shape)});
   if (format == Format::nvfp4) store(out.global_scale.data, 1.0F);
   released(threads, [&](const Context& context) { from_gguf(blocks.view, out, context); });
@@ -62,11 +61,11 @@ Operand to_operand(nb::handle operand) {
   return nb::cast<const Prepacked&>(operand);
 }
 
-void multiply(nb::handle a, nb::handle b, const Array& out, const Array* bias, Text tiling,
+void multiply(nb::handle a, nb::handle b, const Array& out, const Array* bias, nb::handle tiling,
               Threads threads) {
   const Operand left = to_operand(a);
   const Operand right = to_operand(b);
-  const MatmulOptions options{optional_view(bias), parse_optional(tiling, parse_tiling)};
+  const MatmulOptions options{optional_view(bias), optional_parsed(tiling, "tiling", parse_tiling)};
   released(threads,
            [&](const Context& context) { matmul(left, right, out.as_output(), options, context); });
 }
@@ -95,8 +94,8 @@ void bind_operators(nb::module_& module) {
   def(module, "from_nz", into_array<from_nz, Array>);
   module.def("gguf_shape",
              [](const Blocks& x) { return to_tuple(gguf_shape(x.view.format, x.view.shape())); });
-  module.def("nz_shape", [](const Array& x, int64_t c0) {
-    return to_tuple(nz_shape(x.view.dtype, x.view.shape, c0));
+  module.def("nz_shape", [](const Array& x, nb::handle c0) {
+    return to_tuple(nz_shape(x.view.dtype, x.view.shape, argument<int>(c0, "c0")));
   });
 
   nb::class_<Prepacked>(module, "Prepacked")

@@ -1,4 +1,4 @@
-// How operators are bound and called.
+
 #pragma once
 
 #include <chrono>
@@ -9,11 +9,12 @@
 
 namespace nibblas::python {
 
-using Threads = std::optional<int>;
+using Threads = nb::handle;
 
 /// Runs an operator without the GIL. Ctrl-C stops it between tiles.
 template <class Run>
-auto released(Threads threads, Run run) {
+auto released(Threads thread_count, Run run) {
+  const auto threads = optional_argument<int>(thread_count, "threads");
   using Clock = std::chrono::steady_clock;
   if (threads && *threads < 1) fail("threads must be None or at least 1, not {}", *threads);
   Clock::time_point checked;
@@ -28,12 +29,6 @@ auto released(Threads threads, Run run) {
   };
   const nb::gil_scoped_release no_gil;
   return run(Context{.threads = threads.value_or(0), .between_tiles = check_signals});
-}
-
-/// Binds a function whose arguments are all positional, and may be None.
-template <class Result, class... Args>
-void def(nb::module_& module, const char* name, Result (*function)(Args...)) {
-  module.def(name, function, (static_cast<void>(sizeof(Args)), nb::arg().none())...);
 }
 
 }  // namespace nibblas::python

@@ -100,7 +100,9 @@ def export(array: _core.Array, as_torch: bool, dtype: str | None = None) -> Arra
     """The same memory as an array: of `dtype`, or else of unsigned integers."""
     result: Array = array.numpy()
     if as_torch:
-        result = sys.modules["torch"].from_numpy(result)
+        # It comes as "unsigned long long" if it has 8 bytes, which torch does not know.
+        bits = result.view(np.uint64) if result.itemsize == 8 else result
+        result = sys.modules["torch"].from_numpy(bits)
     return result if dtype is None else result.view(_library_dtype(dtype, as_torch))
 
 

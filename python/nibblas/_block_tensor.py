@@ -48,7 +48,7 @@ class BlockTensor:
         if global_scale is not None:
             values = _global_scale.with_every_axis(global_scale, tuple(shape), axis)
             global_view = _arrays.view(values, "global_scale")
-        self._blocks = _core.Blocks.wrap(
+        self._blocks = _core.wrap_blocks(
             code_view, scale_view, format, shape, axis, layout, scale_order, global_view
         )
         self._is_torch = code_view.is_torch

@@ -29,18 +29,6 @@ class Array:
     def transposed(self) -> Array: ...
 
 class Blocks:
-    @staticmethod
-    def wrap(
-        codes: Array,
-        scales: Array,
-        format: str,
-        shape: _Indices,
-        axis: int,
-        layout: str,
-        scale_order: str,
-        global_scale: Array | None,
-        /,
-    ) -> Blocks: ...
     @property
     def format(self) -> str: ...
     @property
@@ -71,6 +59,17 @@ def dtype_name(text: str, /) -> str: ...
 def formats() -> list[str]: ...
 def code_bits(format: str, /) -> int: ...
 def block_size(format: str, /) -> int: ...
+def wrap_blocks(
+    codes: Array,
+    scales: Array,
+    format: str,
+    shape: _Indices,
+    axis: int,
+    layout: str,
+    scale_order: str,
+    global_scale: Array | None,
+    /,
+) -> Blocks: ...
 def quantize(
     x: Array,
     format: str,

@@ -4,11 +4,8 @@
 #include "quantize/block_scales.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 
-#include "formats/dense.h"
-#include "quantize/transfer.h"
 #include "simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -22,44 +19,6 @@ HWY_BEFORE_NAMESPACE();
 namespace nibblas::HWY_NAMESPACE {
 namespace {
 
-void raise(uint32_t& shared, uint32_t bits) {
-  const std::atomic_ref maximum(shared);
-  uint32_t seen = maximum.load(std::memory_order_relaxed);
-  while (seen < bits && !maximum.compare_exchange_weak(seen, bits)) continue;
-}
-
-/// The largest magnitude in a contiguous row, as bits of the row's own type.
-template <class Bits>
-Bits largest_bits(const uint8_t* row, int64_t count) {
-  constexpr int64_t kPiece = 512 / sizeof(Bits);
-  Bits largest = 0;
-  for (int64_t first = 0; first < count; first += kPiece) {
-    for (int at = 0; at < 512; at += kCacheLine)
-      prefetch_address(reinterpret_cast<uintptr_t>(row) + first * sizeof(Bits) + 4096 + at);
-    for (int64_t i = first; i < std::min(first + kPiece, count); ++i) {
-      largest = std::max<Bits>(
-          largest, load<Bits>(row + i * sizeof(Bits)) & std::numeric_limits<Bits>::max());
-    }
-  }
-  return largest;
-}
-
-/// Reads rows that each have one global scale where they lie. Fails at one that is not finite.
-bool raise_from_rows(const TileState& state, const TensorView& x, uint32_t* maxima) {
-  const TileGrid& grid = state.grid;
-  if (grid.columns().dense != 1 || grid.columns().global != 0) return false;
-  for (int64_t row = 0; row < state.tile.rows.size; ++row) {
-    const uint8_t* from = element_address(x, state.tile.dense + row * grid.rows().dense);
-    const int64_t count = state.tile.columns.size;
-    const int32_t bits = x.dtype == DType::float32 ? largest_bits<int32_t>(from, count)
-                                                   : largest_bits<int16_t>(from, count);
-    const float largest = load_float(&bits, x.dtype, 0);
-    if (!std::isfinite(largest)) return false;
-    raise(maxima[state.tile.global + row * grid.rows().global], bits_of(largest));
-  }
-  return true;
-}
-
 class BlockScales {
  public:
   explicit BlockScales(const TileState& state)
@@ -72,7 +31,7 @@ class BlockScales {
 
   void choose(const Recipe& recipe, const MutableBlockView& out) const {
     find_maxima();
-    const bool finite = largest_of(0, count_) < kFloat32Infinity;
+    const bool finite = all_finite();
     if (!finite) settle_special_values(recipe);
     if (out.format == Format::hif4) {
       choose_hif4(recipe);
@@ -112,27 +71,11 @@ class BlockScales {
     return lowest > 17;
   }
 
-  void raise_globals(uint32_t* maxima) const {
-    find_maxima();
-    if (largest_of(0, count_) >= kFloat32Infinity) {
-      std::replace_if(
-          at_.values, at_.values + tile_.rows.size * grid_.pitch(),
-          [](float x) { return !std::isfinite(x); }, 0);
-      find_maxima();
-    }
-    grid_.for_each_global_run(
-        tile_, [&](int64_t first, int64_t count, int64_t offset, int64_t stride) HWY_ATTR {
-          if (stride == 0) return raise(maxima[offset], largest_of(first, count));
-          for (int64_t i = 0; i < count; ++i)
-            raise(maxima[offset + i * stride], bits_of(at_.largest[first + i]));
-        });
-  }
-
  private:
-  uint32_t largest_of(int64_t first, int64_t count) const {
+  bool all_finite() const {
     uint32_t bits = 0;
-    for (int64_t i = first; i < first + count; ++i) bits = std::max(bits, bits_of(at_.largest[i]));
-    return bits;
+    for (int64_t i = 0; i < count_; ++i) bits = std::max(bits, bits_of(at_.largest[i]));
+    return bits < kFloat32Infinity;
   }
 
   void find_maxima() const {
@@ -303,9 +246,6 @@ void choose_scales(const TileState& state, const Recipe& recipe, const MutableBl
   BlockScales(state).choose(recipe, out);
 }
 bool load_scales(const TileState& state, const BlockView& x) { return BlockScales(state).load(x); }
-void raise_from_values(const TileState& state, uint32_t* maxima) {
-  BlockScales(state).raise_globals(maxima);
-}
 
 }  // namespace
 }  // namespace nibblas::HWY_NAMESPACE
@@ -321,12 +261,6 @@ void choose_scales(Isa isa, const TileState& state, const Recipe& recipe,
 
 bool load_scales(Isa isa, const TileState& state, const BlockView& x) {
   return NIBBLAS_DISPATCH(isa, load_scales)(state, x);
-}
-
-void raise_global_maxima(Isa isa, const TileState& state, const TensorView& x, uint32_t* maxima) {
-  if (NIBBLAS_DISPATCH(isa, raise_from_rows)(state, x, maxima)) return;
-  read_values(isa, state, x);
-  NIBBLAS_DISPATCH(isa, raise_from_values)(state, maxima);
 }
 
 }  // namespace nibblas

@@ -27,8 +27,4 @@ void choose_scales(Isa isa, const TileState& state, const Recipe& recipe,
 /// numbers that bfloat16 holds.
 bool load_scales(Isa isa, const TileState& state, const BlockView& x);
 
-/// Raises each global scale's bits, atomically, to those of the largest finite magnitude that it
-/// covers in this tile of `x`.
-void raise_global_maxima(Isa isa, const TileState& state, const TensorView& x, uint32_t* maxima);
-
 }  // namespace nibblas

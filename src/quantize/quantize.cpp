@@ -11,6 +11,7 @@
 #include "quantize/decode.h"
 #include "quantize/encode.h"
 #include "quantize/encode_short.h"
+#include "quantize/global_maxima.h"
 #include "quantize/scales.h"
 #include "quantize/transfer.h"
 

@@ -6,6 +6,7 @@
 #include "core/names.h"
 #include "core/parallel.h"
 #include "formats/block_matrix.h"
+#include "formats/element_casts.h"
 #include "nibblas/sample.h"
 
 namespace nibblas {
@@ -50,17 +51,8 @@ struct Block {
   uint8_t scale;
 };
 
-uint8_t nearest_code(const Minifloat& element, double value) {
-  uint32_t code = 0;
-  while (code < element.largest_code &&
-         2 * std::abs(value) > element.decode(code) + element.decode(code + 1)) {
-    ++code;
-  }
-  return static_cast<uint8_t>(value < 0 ? code | element.sign_bit() : code);
-}
-
-Block draw_codes(const Minifloat& element, SampleData data, Random random) {
-  const uint8_t signs[] = {nearest_code(element, -1), 0, nearest_code(element, 1)};
+Block draw_codes(const MinifloatCast& encode, SampleData data, Random random) {
+  const uint32_t signs[] = {encode(-1), 0, encode(1)};
   Block block{};
   for (uint8_t& code : block.codes) {
     code = data == SampleData::sample ? signs[random.below(3)] : random.below(16);
@@ -69,9 +61,9 @@ Block draw_codes(const Minifloat& element, SampleData data, Random random) {
   return block;
 }
 
-Block draw_quantized(const Minifloat& element, SampleData data, Random random, Random channels) {
+Block draw_quantized(const MinifloatCast& encode, SampleData data, Random random, Random channels) {
   float values[kBlock];
-  float largest = 0x1p-100F;
+  float largest = 0;
   for (float& value : values) {
     value = random.bell(data != SampleData::gaussian);
     if (data == SampleData::outliers && channels.below(100) == 0) {
@@ -79,11 +71,11 @@ Block draw_quantized(const Minifloat& element, SampleData data, Random random, R
     }
     largest = std::max(largest, std::abs(value));
   }
-  const int exponent = std::ilogb(largest) - std::ilogb(element.largest());
+  const MxScaleRule rule{.element_exponent = encode.type.largest_exponent()};
   Block block{};
-  block.scale = exponent + kE8M0Bias;
+  block.scale = rule.scale(largest);
   for (int i = 0; i < kBlock; ++i) {
-    block.codes[i] = nearest_code(element, values[i] * power_of_two(-exponent));
+    block.codes[i] = encode(values[i] * rule.factor(block.scale));
   }
   return block;
 }
@@ -107,7 +99,7 @@ BlockTensor draw_matrix(const BlockSpec& spec, SampleData data, Random random,
   std::memset(tensor.codes.data, 0, spec.code_bytes());
   std::memset(tensor.scales, 0, spec.scale_bytes());
   if (matrix.depth == 0) return tensor;
-  const Minifloat& element = describe(spec.format).element;
+  const MinifloatCast encode = minifloat_cast(element_dtype(spec.format), true);
   const Random channels = random.branch(~uint64_t{0});
   const int workers = workers_for(5.0 * static_cast<double>(element_count(spec.shape)), context);
 
@@ -118,8 +110,8 @@ BlockTensor draw_matrix(const BlockSpec& spec, SampleData data, Random random,
         const Random stream = random.branch(row).branch(index);
         put_block(tensor, matrix, row, index,
                   data >= SampleData::gaussian
-                      ? draw_quantized(element, data, stream, channels.branch(index))
-                      : draw_codes(element, data, stream));
+                      ? draw_quantized(encode, data, stream, channels.branch(index))
+                      : draw_codes(encode, data, stream));
       }
     }
   });

@@ -192,3 +192,9 @@ def test_options_that_do_not_apply(name, options, message):
 def test_inputs_of_the_wrong_type(x, message):
     with pytest.raises(TypeError, match=message):
         nb.quantize(x, "mxfp4")
+
+
+@pytest.mark.parametrize("argument", ["format", "axis", "layout", "rule", "scale_alg", "threads"])
+def test_an_option_of_the_wrong_type_is_named(argument):
+    with pytest.raises(TypeError, match=f"^{argument} must be .*, not 1.5"):
+        nb.quantize(np.ones(32, np.float32), **{"format": "mxfp4", argument: 1.5})

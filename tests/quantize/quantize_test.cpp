@@ -131,6 +131,22 @@ void expect_reference_codes(const Dense& x, const BlockTensor& q, const Quantize
   }
 }
 
+void expect_global_scales(const Dense& x, const BlockTensor& q) {
+  const TensorView& global = q.global_scale;
+  std::vector<float> largest(element_count(global.shape));
+  for (int64_t i = 0; i < element_count(q.shape()); ++i) {
+    Dims at = position_of(i, q.shape());
+    const float magnitude = std::abs(x[at]);
+    for (int axis = 0; axis < at.size(); ++axis) at[axis] %= global.shape[axis];
+    float& maximum = largest[offset_of(at, global.strides)];
+    if (std::isfinite(magnitude)) maximum = std::max(maximum, magnitude);
+  }
+  for (size_t i = 0; i < largest.size(); ++i) {
+    ASSERT_EQ(static_cast<const float*>(global.data)[i],
+              largest[i] == 0 ? 1 : std::max(largest[i] / 2688, 0x1p-149F));
+  }
+}
+
 void expect_reference_values(const BlockTensor& q, const Dense& out, const Context& context) {
   dequantize(q, out.view, context);
   const Plain plain(q);
@@ -179,6 +195,7 @@ void check_round_trip(Dice& dice, const BlockSpec& spec, const QuantizeOptions& 
   const BlockTensor q = poisoned(spec);
   std::memset(Workspace(1 << 20).data(), 0xFF, 1 << 20);  // the next call gets this scratch memory
   quantize(x.view, q, options, context);
+  if (spec.format == Format::nvfp4) expect_global_scales(x, q);
   expect_reference_codes(x, q, options);
   const int64_t row_bytes = (spec.shape.back() + 1) / 2;
   const bool is_padded = storage_bits(q.codes.dtype) == 4 && spec.shape.back() % 2 != 0;
