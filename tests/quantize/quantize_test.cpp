@@ -299,15 +299,22 @@ TEST_P(Quantize, LargeTensorsWhichBypassTheCachesEqualTheirParts) {
   const Tensor x(DType::bfloat16, {kRows, kColumns});
   for (int64_t i = 0; i < kRows * kColumns; ++i)
     static_cast<uint16_t*>(x.data)[i] = 0x3E00 + i * 7919 % 509;
-  for (const auto& [format, axis] : {std::pair{Format::mxfp4, 1}, {Format::mxfp8, 0}}) {
+  const std::tuple<Format, int, DType> cases[] = {{Format::mxfp4, 1, DType::bfloat16},
+                                                  {Format::mxfp8, 0, DType::bfloat16},
+                                                  {Format::hif4, 1, DType::bfloat16},
+                                                  {Format::nvfp4, 0, DType::float32}};
+  for (const auto& [format, axis, dtype] : cases) {
+    const float one = 1;
+    QuantizeOptions options;
+    if (format == Format::nvfp4) options.global_scale = TensorView(&one, DType::float32, {});
     const BlockTensor whole({format, x.shape, axis});
-    const Tensor values(axis == 0 ? DType::float32 : DType::bfloat16, x.shape);
-    quantize(x, whole, {}, context());
+    const Tensor values(dtype, x.shape);
+    quantize(x, whole, options, context());
     dequantize(whole, values, context());
     const BlockTensor part({format, {kRows / 33, kColumns}, axis});
     const Tensor part_values(values.dtype, part.shape());
     for (const int64_t begin : {int64_t{0}, kRows - kRows / 33}) {
-      quantize(slice(x, 0, begin, begin + kRows / 33), part, {}, context());
+      quantize(slice(x, 0, begin, begin + kRows / 33), part, options, context());
       dequantize(part, part_values, context());
       EXPECT_EQ(
           std::memcmp(slice(values, 0, begin, kRows).data, part_values.data, part_values.bytes()),
