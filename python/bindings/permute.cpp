@@ -44,9 +44,10 @@ void bind_permute(nb::module_& module) {
   def(module, "permute_numpy", permute_numpy);
   def(module, "permute_blocks", permute_blocks);
   def(module, "run_permute_plan", run_plan);
-  module.def("permuted_shape", [](nb::handle shape, nb::handle axes) {
-    return to_tuple(permuted_shape(to_dims(shape, "shape"), to_dims(axes, "axes")));
-  });
+  def(
+      module, "permuted_shape", +[](nb::handle shape, nb::handle axes) {
+        return to_tuple(permuted_shape(to_dims(shape, "shape"), to_dims(axes, "axes")));
+      });
   module.def("predict_permute", [](std::string_view chip, std::string_view dtype, nb::handle shape,
                                    nb::handle axes) {
     return to_string(ascend::predict_permute(ascend::find_chip(chip), parse_dtype(dtype),

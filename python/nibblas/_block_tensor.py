@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from . import _arrays, _core, _global_scale
 from ._arrays import Array
@@ -123,9 +123,11 @@ class BlockTensor:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, key: int | slice | tuple[int | slice, ...]) -> BlockTensor:
-        """A view, by integers and slices. It cannot start inside a byte or a block."""
-        keys = key if isinstance(key, tuple) else (key,)
+    def __getitem__(self, key: Any) -> BlockTensor:
+        """A view, by integers, slices and `...`. It cannot start inside a byte or a block."""
+        keys = list(key) if isinstance(key, tuple) else [key]
+        for at in [i for i, part in enumerate(keys) if part is ...][:1]:
+            keys[at : at + 1] = [slice(None)] * (self.ndim - len(keys) + 1)
         if len(keys) > self.ndim:
             raise IndexError(f"{len(keys)} indices are too many for shape {self.shape}")
         blocks = self._blocks
@@ -141,6 +143,9 @@ class BlockTensor:
             else:
                 raise IndexError(f"index {part} is outside axis {axis} of shape {self.shape}")
         return self._from(blocks, self._is_torch)
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError("a BlockTensor is not an array: use dequantize(), or .codes and .scales")
 
     def __matmul__(self, other: Any) -> Array:
         from ._matmul import matmul

@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from . import _arrays, _core
 from ._arrays import Array
 from ._block_tensor import BlockTensor, blocks_of
 from ._packed_tensor import PackedTensor, empty_any, view_any
+from ._permute import permute
+
+
+def _with_contiguous_rows(x: Any, threads: int | None) -> Any:
+    array = x._blocks.codes if isinstance(x, BlockTensor) else view_any(x, "x")[0]
+    return x if array.strides[-1:] == (1,) else permute(x, range(x.ndim), threads=threads)
 
 
 def to_gguf(q: BlockTensor, *, threads: int | None = None) -> Array:
@@ -15,7 +22,8 @@ def to_gguf(q: BlockTensor, *, threads: int | None = None) -> Array:
 
     GGUF keeps nvfp4's `global_scale` in a tensor of its own, so store that beside them.
     """
-    blocks = blocks_of(q, "q")
+    blocks_of(q, "q")
+    blocks = _with_contiguous_rows(q, threads)._blocks
     result, out = _arrays.empty("uint8", _core.gguf_shape(blocks), q._is_torch)
     _core.to_gguf(blocks, out, threads)
     return result
@@ -42,6 +50,7 @@ def to_nz(
     `c0` defaults to 32 bytes of elements. Ascend wants 32 for FP4 weights under FP8 activations,
     and 16 under 16-bit ones.
     """
+    x = _with_contiguous_rows(x, threads)
     if isinstance(x, BlockTensor):
         array, as_torch = x._blocks.codes, x._is_torch
     else:

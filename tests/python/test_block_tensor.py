@@ -59,7 +59,8 @@ def test_wrapping_bytes_that_do_not_fit():
 
 @pytest.mark.parametrize("name", ["mxfp4", "mxfp8", "nvfp4", "hif4"])
 @pytest.mark.parametrize(
-    "key", [1, -1, (2, 3), np.s_[1:, 2:5], np.s_[:, 4, 64:171], np.s_[2:2], np.int64(0)]
+    "key",
+    [1, -1, (2, 3), np.s_[1:, 2:5], np.s_[:, 4, 64:171], np.s_[2:2], np.s_[..., 3, :], np.int64(0)],
 )
 def test_views_decode_as_numpys_do(name, key):
     q = nb.quantize(X, name, layout="ascend", global_scale="row" if name == "nvfp4" else None)
@@ -83,6 +84,8 @@ def test_views_that_cannot_exist():
         nb.quantize(X, "mxfp4", axis=1)[:, :, 1]
     with pytest.raises(ValueError, match=r"use \.mT"):
         _ = q.T
+    with pytest.raises(TypeError, match="use dequantize"):
+        np.asarray(q)
     with pytest.raises(IndexError):
         q[3]
 

@@ -115,3 +115,11 @@ def test_nz_of_4_bit_codes(c0):
         unpack(nz.codes), expected_nz(unpack(q.codes)[..., :75], c0 or 64)
     )
     np.testing.assert_array_equal(nb.from_nz(nz, q.shape).codes, q.codes)
+
+
+def test_transposed_views_are_converted_as_their_copies_are():
+    q = nb.quantize(X[0, :64], "mxfp4", axis=0)
+    copy = nb.quantize(X[0, :64].T, "mxfp4")
+    np.testing.assert_array_equal(nb.to_gguf(q.T), nb.to_gguf(copy))
+    np.testing.assert_array_equal(nb.to_nz(q.T).codes, nb.to_nz(copy).codes)
+    np.testing.assert_array_equal(nb.to_nz(X.swapaxes(1, 2)), expected_nz(X.swapaxes(1, 2), 8))
