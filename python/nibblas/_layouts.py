@@ -12,8 +12,13 @@ from ._packed_tensor import PackedTensor, empty_any, view_any
 from ._permute import permute
 
 
+def _elements(x: Array | PackedTensor | BlockTensor) -> tuple[_core.Array, bool]:
+    """As view_any, and a BlockTensor gives its codes."""
+    return (x._blocks.codes, x._is_torch) if isinstance(x, BlockTensor) else view_any(x, "x")
+
+
 def _with_contiguous_rows(x: Any, threads: int | None) -> Any:
-    array = x._blocks.codes if isinstance(x, BlockTensor) else view_any(x, "x")[0]
+    array, _ = _elements(x)
     return x if array.strides[-1:] == (1,) else permute(x, range(x.ndim), threads=threads)
 
 
@@ -50,11 +55,7 @@ def to_nz(
     `c0` defaults to 32 bytes of elements. Ascend wants 32 for FP4 weights under FP8 activations,
     and 16 under 16-bit ones.
     """
-    x = _with_contiguous_rows(x, threads)
-    if isinstance(x, BlockTensor):
-        array, as_torch = x._blocks.codes, x._is_torch
-    else:
-        array, as_torch = view_any(x, "x")
+    array, as_torch = _elements(_with_contiguous_rows(x, threads))
     result, out = empty_any(array.dtype, _core.nz_shape(array, c0 or 0), as_torch)
     _core.to_nz(array, out, threads)
     return result
