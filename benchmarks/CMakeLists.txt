@@ -10,10 +10,17 @@ target_link_libraries(quantize-benchmark PRIVATE nibblas::nibblas streaming-copy
 
 find_package(dnnl 3 CONFIG QUIET)
 if(dnnl_FOUND)
-  add_executable(matmul-benchmark matmul.cpp onednn.cpp)
-  target_link_libraries(matmul-benchmark PRIVATE nibblas::nibblas DNNL::dnnl fmt::fmt)
+  add_library(onednn-peer STATIC onednn.cpp)
+  target_link_libraries(onednn-peer PUBLIC nibblas::nibblas DNNL::dnnl fmt::fmt)
   # conda-forge's oneDNN brings a newer libstdc++, which is found only at run time.
-  target_link_options(matmul-benchmark PRIVATE LINKER:--allow-shlib-undefined)
+  target_link_options(onednn-peer PUBLIC LINKER:--allow-shlib-undefined)
+
+  add_executable(matmul-benchmark matmul.cpp)
+  target_link_libraries(matmul-benchmark PRIVATE onednn-peer)
+
+  add_executable(family-benchmark family.cpp streaming_read.cpp)
+  target_include_directories(family-benchmark PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(family-benchmark PRIVATE onednn-peer)
 else()
-  message(STATUS "oneDNN 3 was not found, so matmul-benchmark is left out")
+  message(STATUS "oneDNN 3 was not found, so the matmul benchmarks are left out")
 endif()

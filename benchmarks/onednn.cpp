@@ -13,6 +13,7 @@ using Tag = dnnl::memory::format_tag;
 
 void limit_onednn_to(Isa isa) {
   if (isa == Isa::avx2) dnnl::set_max_cpu_isa(dnnl::cpu_isa::avx2);
+  if (isa == Isa::avx512_vnni) dnnl::set_max_cpu_isa(dnnl::cpu_isa::avx512_core_vnni);
   if (isa == Isa::avx_vnni) dnnl::set_max_cpu_isa(dnnl::cpu_isa::avx2_vnni);
 }
 
@@ -45,10 +46,11 @@ struct OnednnMatmul::State {
   nibblas::TensorView result;
 };
 
-OnednnMatmul::OnednnMatmul(const Tensor& a, const Tensor& b) : state_(std::make_unique<State>()) {
+OnednnMatmul::OnednnMatmul(const Tensor& a, const Tensor& b, bool in_float32)
+    : state_(std::make_unique<State>()) {
   const auto bf16_bits = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
-  const bool has_bf16 =
-      (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & bf16_bits) == bf16_bits;
+  const bool has_bf16 = !in_float32 && (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) &
+                                        bf16_bits) == bf16_bits;
   const Type type = has_bf16 ? Type::bf16 : Type::f32;
   const int64_t m = a.shape[0];
   const int64_t k = a.shape[1];

@@ -11,11 +11,11 @@ void limit_onednn_to(nibblas::Isa isa);
 std::string onednn_version();
 
 /// oneDNN's matmul at its best: operands expanded and B reordered ahead of time, A in whichever
-/// layout it prefers. It runs in bfloat16 where the instructions exist, and else in float32.
+/// layout it prefers. It runs in bfloat16 where the instructions exist, unless asked not to.
 class OnednnMatmul {
  public:
   /// Row-major float32: a is [M, K] and b is [K, N].
-  OnednnMatmul(const nibblas::Tensor& a, const nibblas::Tensor& b);
+  OnednnMatmul(const nibblas::Tensor& a, const nibblas::Tensor& b, bool in_float32 = false);
   ~OnednnMatmul();
 
   void operator()() const;

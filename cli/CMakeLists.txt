@@ -4,6 +4,7 @@ add_executable(nibblas-cli
   compare.cpp
   convert.cpp
   dequantize.cpp
+  group_flags.cpp
   info.cpp
   input_flags.cpp
   inputs.cpp

@@ -54,6 +54,8 @@ class Bench : public Command {
                 parse_sample_data);
     flags.value("--seed", "N", "Default: 0", seed_, parse_size);
     flags.toggle("--prepack", "Pack B before the clock starts", prepack_);
+    flags.value("--accumulate", "HOW", "fast (default) or exact", options_.accumulate,
+                parse_accumulate);
     flags.value("--tiling", "MxNxK", "Tile sizes, as this command prints them", options_.tiling,
                 parse_tiling);
     flags.value("--seconds", "X", "How long to keep timing. Default: 1", budget_.seconds,
@@ -66,11 +68,12 @@ class Bench : public Command {
       throw ValueError("--seconds must be 0 to 3600");
     fmt::print("{}", product_.describe());
     const Tensor out(product_.out_dtype, {product_.m, product_.n});
-    const SampleOperands stored =
-        draw_operands(product_.a().spec, product_.b().spec, data_, seed_, context_);
-    const Operand a = product_.a().oriented(stored.a);
-    const BlockView b_view = product_.b().oriented(stored.b);
-    const Operand b = prepack_ ? Operand(pack(b_view, context_)) : b_view;
+    const StoredTensor stored_a = product_.draw('a', data_, seed_, context_);
+    const StoredTensor stored_b = product_.draw('b', data_, seed_, context_);
+    const Operand a = product_.a().oriented(stored_a);
+    const Operand unpacked = product_.b().oriented(stored_b);
+    const Operand b = prepack_ ? pack(unpacked, context_) : unpacked;
+    const MatmulMethod method = explain_matmul(a, b, options_, context_);
     const auto multiply = [&] { matmul(a, b, out, options_, context_); };
 
     const double peak_before = measure_int8_peak(context_);
@@ -80,10 +83,9 @@ class Bench : public Command {
     context_.trace = &shares;
     multiply();
 
-    fmt::print("{} data, {} threads, {}, tiling {}\n", name(data_), context_.resolved_threads(),
-               name(context_.resolved_isa()),
-               to_string(options_.tiling.value_or(
-                   default_tiling(product_.m, product_.n, product_.k, context_))));
+    fmt::print("{} data, {} threads, {}, {} kernel, tiling {}\n", name(data_),
+               context_.resolved_threads(), name(context_.resolved_isa()), method.compute,
+               to_string(method.tiling));
     fmt::print("best of {}: {}; median: {}\n", timing.runs, describe_speed(product_, timing.best),
                describe_speed(product_, timing.median));
     fmt::print("{:.1f}% of the int8 peak, {:.1f} GOP/s, measured on {}\n",

@@ -2,21 +2,62 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cctype>
+
 #include "input_flags.h"
 #include "nibblas/error.h"
 
 namespace nibblas::cli {
 namespace {
 
-std::string describe_operand(char letter, std::string_view axes, const BlockSpec& spec) {
-  return fmt::format("{}: {} {} = {}, {} scales {}\n", letter, name(spec.format), axes,
-                     to_string(spec.shape), name(spec.layout), to_string(spec.scale_shape()));
+std::string describe_operand(char letter, std::string_view axes, const TensorSpec& spec) {
+  const Dims& shape = shape_of(spec);
+  std::string text = fmt::format("{}: {} [{}{}] = {}", letter, type_name(spec),
+                                 shape.size() > 2 ? "..., " : "", axes, to_string(shape));
+  if (const auto* block = std::get_if<BlockSpec>(&spec)) {
+    text += fmt::format(", {} scales {}", name(block->layout), to_string(block->scale_shape()));
+  }
+  return text + "\n";
+}
+
+/// A tensor that keeps `owner` alive.
+template <class Owner>
+StoredTensor keeping(const Owner& owner) {
+  StoredTensor tensor = stored("", owner);
+  const auto kept = std::make_shared<Owner>(owner);
+  for (SharedBytes& part : tensor.parts) part = {part.span(), kept};
+  return tensor;
 }
 
 }  // namespace
 
+OperandType parse_operand_type(std::string_view text) {
+  try {
+    return parse_format(text);
+  } catch (const ValueError& error) {
+    try {
+      return parse_float_dtype(text);
+    } catch (const std::exception&) {
+      throw ValueError(std::string(error.what()) + "; or fp32, bf16 or fp16 for dense values");
+    }
+  }
+}
+
+std::string_view name(const OperandType& type) {
+  return std::visit([](auto kind) { return nibblas::name(kind); }, type);
+}
+
+Operand StoredOperand::oriented(const StoredTensor& stored) const {
+  const auto turned = [&](const auto& view) -> Operand {
+    return transposed ? view.transposed() : view;
+  };
+  return std::holds_alternative<BlockSpec>(stored.spec) ? turned(stored.blocks())
+                                                        : turned(stored.dense());
+}
+
 void ProductFlags::default_to(Format format, ScaleLayout layout) {
-  format_ = format;
+  type_ = format;
   layout_ = layout;
 }
 
@@ -31,46 +72,69 @@ void ProductFlags::declare(Flags& flags) {
   size("--m", "Rows of the product", m);
   size("--n", "Columns of the product", n);
   size("--k", "Length of each sum", k);
-  flags.value("--format", "NAME", noting("Format of both operands (see nibblas info)", format_),
-              format_, parse_format);
-  flags.value("--a-format", "NAME", "Format of A alone", a_.format, parse_format);
-  flags.value("--b-format", "NAME", "Format of B alone", b_.format, parse_format);
+  flags.value(
+      "--format", "NAME",
+      noting("Both operands' block format (see nibblas info), or fp32, bf16 or fp16", type_), type_,
+      parse_operand_type);
   flags.value("--layout", "NAME",
               noting("Scale layout: plain, ascend, swizzled or ascend_nz", layout_), layout_,
               parse_scale_layout);
-  flags.value("--a-layout", "NAME", "Scale layout of A alone", a_.layout, parse_scale_layout);
-  flags.value("--b-layout", "NAME", "Scale layout of B alone", b_.layout, parse_scale_layout);
   flags.toggle("--trans-a", "A is stored [K, M], not [M, K]", a_.transposed);
   flags.toggle("--trans-b", "B is stored [N, K], not [K, N]", b_.transposed);
-  flags.value("--a-scale-order", "ORDER", "k-inner or k-outer. Default: as A's codes",
-              a_.scale_order, parse_scale_order);
-  flags.value("--b-scale-order", "ORDER", "k-inner or k-outer. Default: as B's codes",
-              b_.scale_order, parse_scale_order);
+  declare_side(flags, 'a');
+  declare_side(flags, 'b');
   flags.value("--out-dtype", "DTYPE",
               fmt::format("fp32, bf16 or fp16. Default: {}", name(out_dtype)), out_dtype,
               parse_float_dtype);
 }
 
-void ProductFlags::adopt(char letter, const BlockSpec& spec, const std::string& file) {
-  Side& own = letter == 'a' ? a_ : b_;
-  const InputFlags given{.file = {},
-                         .format = own.format ? own.format : format_,
-                         .layout = own.layout ? own.layout : layout_,
-                         .scale_order = own.scale_order};
-  given.check_agrees(spec, file);
-  if (spec.shape.size() == 2 && (spec.blocked_axis() == 1) != is_k_inner(letter)) {
+void ProductFlags::declare_side(Flags& flags, char letter) {
+  Side& own = side(letter);
+  const auto flag = [&](std::string_view what) { return fmt::format("--{}-{}", letter, what); };
+  const auto capital = static_cast<char>(std::toupper(letter));
+  flags.value(flag("format"), "NAME", fmt::format("Format of {} alone", capital), own.type,
+              parse_operand_type);
+  flags.value(flag("layout"), "NAME", fmt::format("Scale layout of {} alone", capital), own.layout,
+              parse_scale_layout);
+  flags.value(flag("scale-order"), "ORDER",
+              fmt::format("k-inner or k-outer. Default: as {}'s codes", capital), own.scale_order,
+              parse_scale_order);
+  flags.value(flag("global-scope"), "SCOPE",
+              "nvfp4 has a global scale per tensor (default), expert or row", own.global_scope,
+              parse_global_scope);
+}
+
+void ProductFlags::adopt(char letter, const TensorSpec& spec, const std::string& file) {
+  Side& own = side(letter);
+  const auto* block = std::get_if<BlockSpec>(&spec);
+  const OperandType type =
+      block != nullptr ? OperandType(block->format) : std::get<DenseSpec>(spec).dtype;
+  if (given_type(letter).value_or(type) != type) {
+    throw ValueError(fmt::format("{} is {}, which contradicts --format", file, to_string(spec)));
+  }
+  own.type = type;
+  if (block == nullptr || block->shape.size() < 2) return adopt_shape(letter, shape_of(spec), file);
+
+  const int k_axis = block->shape.size() - (is_k_inner(letter) ? 1 : 2);
+  if (block->blocked_axis() != k_axis) {
     throw ValueError(
         fmt::format("{} is blocked along axis {}, which is not K here: {} --trans-{}, or quantize "
                     "with --axis {}",
-                    file, spec.blocked_axis(), own.transposed ? "drop" : "give", letter,
-                    1 - spec.blocked_axis()));
+                    file, block->blocked_axis(), own.transposed ? "drop" : "give", letter, k_axis));
   }
-  adopt_shape(letter, spec.shape, file);
-  own = {spec.format, spec.layout, spec.scale_order, own.transposed};
+  const InputFlags given{.file = {},
+                         .layout = own.layout ? own.layout : layout_,
+                         .scale_order = own.scale_order,
+                         .global_scope = own.global_scope};
+  given.check_agrees(spec, file);
+  adopt_shape(letter, block->shape, file);
+  own.layout = block->layout;
+  own.scale_order = block->scale_order;
+  if (block->format == Format::nvfp4) own.global_scope = block->global_scope;
 }
 
 void ProductFlags::adopt_shape(char letter, const Dims& shape, const std::string& file) {
-  if (shape.size() != 2) {
+  if (shape.size() < 2) {
     throw ValueError(fmt::format("{} has shape {}, which is no matrix", file, to_string(shape)));
   }
   const auto take = [&](char size_name, int64_t& size, int64_t extent) {
@@ -80,37 +144,71 @@ void ProductFlags::adopt_shape(char letter, const Dims& shape, const std::string
     }
     size = extent;
   };
+  const int batch_rank = shape.size() - 2;
   const int k_axis = is_k_inner(letter) ? 1 : 0;
-  take(letter == 'a' ? 'M' : 'N', letter == 'a' ? m : n, shape[1 - k_axis]);
-  take('K', k, shape[k_axis]);
+  take(letter == 'a' ? 'M' : 'N', letter == 'a' ? m : n, shape[batch_rank + 1 - k_axis]);
+  take('K', k, shape[batch_rank + k_axis]);
+  side(letter).batch = Dims(std::span(shape.begin(), batch_rank));
 }
 
-Format ProductFlags::format(char letter) const {
-  const std::optional<Format> format = side(letter).format ? side(letter).format : format_;
-  if (!format) {
-    throw ValueError(
-        fmt::format("give --format or --{}-format: raw files do not say theirs", letter));
-  }
-  return *format;
+std::optional<OperandType> ProductFlags::given_type(char letter) const {
+  return side(letter).type ? side(letter).type : type_;
+}
+
+OperandType ProductFlags::type(char letter) const {
+  if (const std::optional<OperandType> type = given_type(letter)) return *type;
+  throw ValueError(
+      fmt::format("give --format or --{}-format: raw files do not say theirs", letter));
 }
 
 StoredOperand ProductFlags::operand(char letter) const {
   const Side& own = side(letter);
-  const Format own_format = format(letter);
+  const OperandType own_type = type(letter);
+  const auto* format = std::get_if<Format>(&own_type);
   const std::optional<ScaleLayout> layout = own.layout ? own.layout : layout_;
-  if (!layout) throw ValueError("give --layout (plain or ascend): raw files do not say theirs");
+  if (format != nullptr && !layout) {
+    throw ValueError("give --layout (plain or ascend): raw files do not say theirs");
+  }
   if (!knows_shape(letter)) throw ValueError("give --m, --n and --k: raw files do not say theirs");
+  if (own.global_scope && own_type != OperandType(Format::nvfp4)) {
+    throw ValueError(
+        fmt::format("--{}-global-scope: {} has no global scale", letter, name(own_type)));
+  }
   const int64_t rows = letter == 'a' ? m : n;
   const bool k_inner = is_k_inner(letter);
-  return {{own_format, k_inner ? Dims{rows, k} : Dims{k, rows}, k_inner ? 1 : 0, *layout,
-           own.scale_order.value_or(ScaleOrder::follow)},
-          own.transposed};
+  Dims shape = own.batch;
+  shape.push_back(k_inner ? rows : k);
+  shape.push_back(k_inner ? k : rows);
+  if (format != nullptr) {
+    return {BlockSpec{*format, shape, shape.size() - (k_inner ? 1 : 2), *layout,
+                      own.scale_order.value_or(ScaleOrder::follow),
+                      own.global_scope.value_or(GlobalScope::tensor)},
+            own.transposed};
+  }
+  if (own.layout || own.scale_order) {
+    throw ValueError(fmt::format("--{0}-layout and --{0}-scale-order: {1} has no scales", letter,
+                                 name(own_type)));
+  }
+  return {DenseSpec{std::get<DType>(own_type), shape}, own.transposed};
 }
 
-std::string ProductFlags::describe() const {
-  const std::string first = describe_operand('A', a_.transposed ? "[K, M]" : "[M, K]", a().spec);
-  return first + describe_operand('B', b_.transposed ? "[N, K]" : "[K, N]", b().spec) +
-         fmt::format("C: {} [M, N] = [{}, {}]\n", name(out_dtype), m, n);
+StoredTensor ProductFlags::draw(char letter, SampleData data, uint64_t seed,
+                                const Context& context) const {
+  const TensorSpec spec = operand(letter).spec;
+  const Role role = letter == 'a' ? Role::a : Role::b;
+  if (const auto* block = std::get_if<BlockSpec>(&spec)) {
+    return keeping(draw_operand(*block, role, data, seed, context));
+  }
+  const auto& [dtype, shape] = std::get<DenseSpec>(spec);
+  return keeping(draw_operand(dtype, shape, is_k_inner(letter) ? 1 : 0, role, data, seed, context));
+}
+
+std::string ProductFlags::describe(const std::optional<Dims>& out_shape) const {
+  const std::string first = describe_operand('A', a_.transposed ? "K, M" : "M, K", a().spec);
+  const Dims shape = out_shape.value_or(Dims{m, n});
+  return first + describe_operand('B', b_.transposed ? "N, K" : "K, N", b().spec) +
+         describe_operand('C', shape.back() == n ? "M, N" : "M, N / 2",
+                          DenseSpec{out_dtype, shape});
 }
 
 double operation_count(const ProductFlags& product) {
@@ -118,9 +216,9 @@ double operation_count(const ProductFlags& product) {
          static_cast<double>(product.k);
 }
 
-std::string describe_speed(const ProductFlags& product, double seconds) {
+std::string describe_speed(const ProductFlags& product, double seconds, int64_t products) {
   return fmt::format("{:.3f} ms, {:.1f} GOP/s", seconds * 1e3,
-                     operation_count(product) / seconds * 1e-9);
+                     static_cast<double>(products) * operation_count(product) / seconds * 1e-9);
 }
 
 }  // namespace nibblas::cli

@@ -34,14 +34,15 @@ class Sample : public Command {
   int run() override {
     fmt::print("{}", product_.describe());
     const Tensor golden(product_.out_dtype, {product_.m, product_.n});
-    const auto [a, b] = draw_operands(product_.a().spec, product_.b().spec, data_, seed_, context_);
-    matmul(product_.a().oriented(a), product_.b().oriented(b), golden, {}, context_);
+    const StoredTensor stored_a = product_.draw('a', data_, seed_, context_);
+    const StoredTensor stored_b = product_.draw('b', data_, seed_, context_);
+    const Operand a = product_.a().oriented(stored_a);
+    const Operand b = product_.b().oriented(stored_b);
+    matmul(a, b, golden, {.accumulate = Accumulate::exact}, context_);
 
-    // All five are written before any appears, so that a full disk cannot leave a mixed set.
-    write("input/x1_gm.bin", a.codes.data, a.spec().code_bytes());
-    write("input/x1_scale_gm.bin", a.scales, a.spec().scale_bytes());
-    write("input/x2_gm.bin", b.codes.data, b.spec().code_bytes());
-    write("input/x2_scale_gm.bin", b.scales, b.spec().scale_bytes());
+    // All are written before any appears, so that a full disk cannot leave a mixed set.
+    write_parts("input/x1", stored_a);
+    write_parts("input/x2", stored_b);
     write("output/golden.bin", golden.data, golden.bytes());
     for (OutputFile& file : files_) file.commit();
 
@@ -53,7 +54,14 @@ class Sample : public Command {
   }
 
  private:
-  void write(const char* name, const void* data, int64_t bytes) {
+  void write_parts(const std::string& stem, const StoredTensor& tensor) {
+    constexpr const char* kEndings[] = {"_gm.bin", "_scale_gm.bin", "_global_scale_gm.bin"};
+    for (size_t i = 0; i < tensor.parts.size(); ++i) {
+      write(stem + kEndings[i], tensor.parts[i].data(), tensor.parts[i].size());
+    }
+  }
+
+  void write(const std::string& name, const void* data, int64_t bytes) {
     files_.emplace_back(folder_ / name).write(data, bytes);
     written_ += fmt::format("wrote {} ({} bytes)\n", (folder_ / name).string(), bytes);
   }

@@ -6,6 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   bindings/array.cpp
   bindings/blocks.cpp
+  bindings/matmul.cpp
   bindings/module.cpp
   bindings/operators.cpp
   bindings/permute.cpp

@@ -13,10 +13,10 @@ add_library(nibblas ${nibblas_linkage}
   core/tensor.cpp
   core/timing.cpp
   core/views.cpp
-  formats/block_matrix.cpp
   formats/block_tensor.cpp
   formats/block_views.cpp
   formats/code_table.cpp
+  formats/matrix.cpp
   formats/slice.cpp
   io/checkpoint.cpp
   io/checkpoint_writer.cpp
@@ -28,21 +28,32 @@ add_library(nibblas ${nibblas_linkage}
   io/safetensors_header.cpp
   io/stored.cpp
   io/stored_form.cpp
+  matmul/bounded/direct.cpp
+  matmul/bounded/integers.cpp
+  matmul/bounded/method.cpp
+  matmul/call.cpp
+  matmul/compute.cpp
+  matmul/default_tiling.cpp
   matmul/driver.cpp
   matmul/epilogue.cpp
   matmul/exact/accumulate.cpp
   matmul/exact/expand.cpp
-  matmul/exact/redo.cpp
-  matmul/exact/scratch.cpp
-  matmul/exact/tile.cpp
+  matmul/exact/float64.cpp
+  matmul/exact/mxfp4.cpp
   matmul/exact/wide_sum.cpp
   matmul/kernel_table.cpp
   matmul/kernels/portable.cpp
   matmul/matmul.cpp
   matmul/packed.cpp
   matmul/plan.cpp
+  matmul/prepack.cpp
   matmul/source.cpp
+  matmul/stack.cpp
+  matmul/survey.cpp
+  matmul/tile_loop.cpp
+  matmul/tile_worker.cpp
   matmul/tiling.cpp
+  matmul/values.cpp
   permute/axes.cpp
   permute/explain.cpp
   permute/grid.cpp
@@ -86,9 +97,9 @@ function(nibblas_kernel file)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  nibblas_kernel(avx2.cpp -mavx2)
-  nibblas_kernel(avx_vnni.cpp -mavx2 -mavxvnni)
-  nibblas_kernel(avx512_vnni.cpp -mavx512f -mavx512bw -mavx512vnni)
+  nibblas_kernel(avx2.cpp -mavx2 -mfma)
+  nibblas_kernel(avx_vnni.cpp -mavx2 -mfma -mavxvnni)
+  nibblas_kernel(avx512.cpp -mavx512f -mavx512bw -mavx512vnni)
   target_compile_definitions(nibblas PRIVATE
     HWY_COMPILE_ALL_ATTAINABLE "HWY_DISABLED_TARGETS=~(HWY_SSSE3|HWY_AVX2|HWY_AVX3)")
 else()

@@ -13,15 +13,18 @@ add_executable(nibblas-tests
   io/parsers_test.cpp
   io/stored_test.cpp
   matmul/arguments_test.cpp
+  matmul/batches_test.cpp
   matmul/concurrency_test.cpp
   matmul/contract_test.cpp
   matmul/memory_test.cpp
+  matmul/pairs_test.cpp
   matmul/shapes_test.cpp
   matmul/tiers_test.cpp
   permute/move_test.cpp
   permute/plan_test.cpp
   quantize/quantize_test.cpp
   sample/sample_test.cpp
+  support/any_operand.cpp
   support/block_reference.cpp
   support/operands.cpp
 )

@@ -8,7 +8,7 @@
 namespace nibblas {
 
 /// An instruction set that nibblas has kernels for.
-enum class Isa : uint8_t { portable, avx2, avx_vnni, avx512_vnni, neon_dot };
+enum class Isa : uint8_t { portable, avx2, avx_vnni, avx512_vnni, neon_dot, avx512_bf16 };
 
 std::string_view name(Isa isa);
 Isa parse_isa(std::string_view text);

@@ -31,6 +31,10 @@ struct Array {
   MutableTensorView as_output() const;
 };
 
+inline std::optional<TensorView> optional_view(const Array* array) {
+  return array != nullptr ? std::optional(array->view) : std::nullopt;
+}
+
 struct Blocks {
   BlockView view;
   Owner owner;
@@ -90,6 +94,7 @@ TensorView code_bytes(const TensorView& codes);
 
 void bind_array(nb::module_& module);
 void bind_blocks(nb::module_& module);
+void bind_matmul(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_permute(nb::module_& module);
 

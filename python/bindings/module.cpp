@@ -30,6 +30,7 @@ NB_MODULE(_core, module) {
 
   python::bind_array(module);
   python::bind_blocks(module);
+  python::bind_matmul(module);
   python::bind_operators(module);
   python::bind_permute(module);
 }

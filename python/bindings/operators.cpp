@@ -2,16 +2,11 @@
 #include "core/check.h"
 #include "core/memory.h"
 #include "nibblas/layouts.h"
-#include "nibblas/matmul.h"
 #include "nibblas/quantize.h"
 #include "released.h"
 
 namespace nibblas::python {
 namespace {
-
-std::optional<TensorView> optional_view(const Array* array) {
-  return array != nullptr ? std::optional(array->view) : std::nullopt;
-}
 
 Blocks quantize_array(const Array& x, nb::handle format, nb::handle axis, nb::handle layout,
                       nb::handle rule, nb::handle rounding, nb::handle preset, nb::handle scale_alg,
@@ -56,20 +51,6 @@ Blocks blocks_from_gguf(const Array& blocks, nb::handle format_name, Threads thr
   return Blocks::owning(out);
 }
 
-Operand to_operand(nb::handle operand) {
-  if (nb::isinstance<Blocks>(operand)) return nb::cast<const Blocks&>(operand).view;
-  return nb::cast<const Prepacked&>(operand);
-}
-
-void multiply(nb::handle a, nb::handle b, const Array& out, const Array* bias, nb::handle tiling,
-              Threads threads) {
-  const Operand left = to_operand(a);
-  const Operand right = to_operand(b);
-  const MatmulOptions options{optional_view(bias), optional_parsed(tiling, "tiling", parse_tiling)};
-  released(threads,
-           [&](const Context& context) { matmul(left, right, out.as_output(), options, context); });
-}
-
 template <auto kOperator, class Input>
 void into_array(const Input& x, const Array& out, Threads threads) {
   released(threads, [&](const Context& context) { kOperator(x.view, out.as_output(), context); });
@@ -97,16 +78,6 @@ void bind_operators(nb::module_& module) {
   module.def("nz_shape", [](const Array& x, nb::handle c0) {
     return to_tuple(nz_shape(x.view.dtype, x.view.shape, argument<int>(c0, "c0")));
   });
-
-  nb::class_<Prepacked>(module, "Prepacked")
-      .def_prop_ro("format", [](const Prepacked& p) { return name(p.format()); })
-      .def_prop_ro("shape", [](const Prepacked& p) { return to_tuple(p.shape()); })
-      .def_prop_ro("nbytes", &Prepacked::bytes);
-  def(
-      module, "pack", +[](const Blocks& b, Threads threads) {
-        return released(threads, [&](const Context& context) { return pack(b.view, context); });
-      });
-  def(module, "matmul", multiply);
 }
 
 }  // namespace nibblas::python

@@ -7,7 +7,7 @@ that came in, and release the GIL while they run.
 from . import _core
 from ._block_tensor import BlockTensor
 from ._layouts import from_gguf, from_nz, to_gguf, to_nz
-from ._matmul import Prepacked, matmul, pack
+from ._matmul import Prepacked, grouped_matmul, matmul, pack
 from ._packed_tensor import PackedTensor
 from ._permute import PermutePlan, permute
 from ._quantize import cast, dequantize, quantize
@@ -26,6 +26,7 @@ __all__ = [
     "dequantize",
     "from_gguf",
     "from_nz",
+    "grouped_matmul",
     "matmul",
     "pack",
     "permute",

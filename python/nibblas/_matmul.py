@@ -1,8 +1,14 @@
 from __future__ import annotations
 
+import operator
+from collections.abc import Iterable
+from typing import NamedTuple, SupportsIndex, TypeAlias
+
+import numpy as np
+
 from . import _arrays, _core
 from ._arrays import Array, DType
-from ._block_tensor import BlockTensor, blocks_of
+from ._block_tensor import BlockTensor
 
 
 class Prepacked:
@@ -11,12 +17,13 @@ class Prepacked:
     __slots__ = ("_is_torch", "_packed")
     __array_ufunc__ = None  # so that `array @ self` comes here
 
-    def __init__(self, b: BlockTensor, *, threads: int | None = None) -> None:
-        self._packed = _core.pack(blocks_of(b, "b"), threads)
-        self._is_torch = b._is_torch
+    def __init__(self, b: Operand, *, threads: int | None = None) -> None:
+        handle, self._is_torch, _ = _take(b, "b")
+        self._packed = _core.pack(handle, threads)
 
     @property
     def format(self) -> str:
+        """A block format, or the type of dense values."""
         return self._packed.format
 
     @property
@@ -27,46 +34,159 @@ class Prepacked:
     def nbytes(self) -> int:
         return self._packed.nbytes
 
-    def __rmatmul__(self, other: BlockTensor) -> Array:
+    def __getitem__(self, index: SupportsIndex) -> Prepacked:
+        """One index of the first batch axis, such as one expert, in the same memory."""
+        count = self.shape[0] if len(self.shape) > 2 else 0
+        if not -count <= operator.index(index) < count:
+            raise IndexError(f"a prepacked operand of shape {self.shape} has no matrix {index}")
+        part = object.__new__(Prepacked)
+        part._packed = self._packed.select(operator.index(index) % count)
+        part._is_torch = self._is_torch
+        return part
+
+    def __rmatmul__(self, other: Operand) -> Array:
         return matmul(other, self)
 
     def __repr__(self) -> str:
         return f"Prepacked({self.format!r}, shape={self.shape})"
 
 
-def pack(b: BlockTensor, *, threads: int | None = None) -> Prepacked:
-    """Copies `b`, [K, N], for repeated use as matmul's right operand. The copy stays 4-bit."""
+Operand: TypeAlias = BlockTensor | Prepacked | Array
+Counts: TypeAlias = Iterable[SupportsIndex] | Array
+
+
+class _Taken(NamedTuple):
+    handle: _core.Array | _core.Blocks | _core.Prepacked
+    is_torch: bool
+    dense_dtype: str | None
+
+
+def _take(x: Operand, what: str) -> _Taken:
+    if isinstance(x, BlockTensor):
+        return _Taken(x._blocks, x._is_torch, None)
+    if isinstance(x, Prepacked):
+        return _Taken(x._packed, x._is_torch, x._packed.format if x._packed.is_dense else None)
+    if not isinstance(x, np.ndarray) and not _arrays.is_tensor(x):
+        kinds = "a NumPy array, a torch tensor or a BlockTensor"
+        raise TypeError(f"{what} must be {kinds}, not {type(x).__name__}")
+    view = _arrays.view(x, what)
+    return _Taken(view, view.is_torch, view.dtype)
+
+
+def _default_dtype(a: str | None, b: str | None) -> str:
+    """The dense operand's type, where there is just one such type."""
+    dtype = a or b
+    return dtype if dtype in ("bfloat16", "float16") and b in (dtype, None) else "float32"
+
+
+def _multiply(
+    a: Operand,
+    b: Operand,
+    groups: Counts | None,
+    groups_are_ends: bool,
+    bias: Array | None,
+    out_dtype: DType | None,
+    out: Array | None,
+    residual: Array | None,
+    activation: str | None,
+    accumulate: str,
+    tiling: str | None,
+    threads: int | None,
+) -> Array:
+    left, right = _take(a, "a"), _take(b, "b")
+    shape: tuple[int, ...] = ()
+    if out is None:
+        shape = _core.matmul_shape(left.handle, right.handle, activation)
+        shape = shape if groups is None else shape[-2:]
+        if out_dtype is None:
+            out_dtype = _default_dtype(left.dense_dtype, right.dense_dtype)
+    as_torch = left.is_torch or right.is_torch
+    result, array = _arrays.output(out, out_dtype, "out_dtype", shape, as_torch)
+    _core.matmul(
+        left.handle,
+        right.handle,
+        groups,
+        groups_are_ends,
+        array,
+        None if bias is None else _arrays.view(bias, "bias"),
+        None if residual is None else _arrays.view(residual, "residual"),
+        activation,
+        accumulate,
+        tiling,
+        threads,
+    )
+    return result
+
+
+def pack(b: Operand, *, threads: int | None = None) -> Prepacked:
+    """Copies `b`, [..., K, N], for repeated use as the right operand. The copy keeps its width."""
     return Prepacked(b, threads=threads)
 
 
 def matmul(
-    a: BlockTensor,
-    b: BlockTensor | Prepacked,
+    a: Operand,
+    b: Operand,
     bias: Array | None = None,
     out_dtype: DType | None = None,
     out: Array | None = None,
     *,
+    residual: Array | None = None,
+    activation: str | None = None,
+    accumulate: str = "fast",
     tiling: str | None = None,
     threads: int | None = None,
 ) -> Array:
-    """a [M, K] @ b [K, N] + bias, for mxfp4 and mxfp4_e1m2 operands blocked along K.
+    """activation(a [..., M, K] @ b [..., K, N] + bias) + residual.
 
-    Each sum is exact, and rounded once to float32. For weights stored [N, K], pass `w.T`.
+    Each operand is a BlockTensor blocked along K, or float32, bfloat16 or float16 values. Batch
+    axes broadcast and vectors lose their axis, as in NumPy. For weights stored [N, K], pass `w.T`.
 
     Args:
-        bias: [N], added in float32.
-        out_dtype: float32 (the default), bfloat16 or float16.
-        out: An [M, N] array to write to, with any strides.
+        bias: [N], or [..., 1, N]. It is added in float32.
+        out_dtype: float32, bfloat16 or float16. The default is the dense operand's type, and
+            float32 if there is none or there are two different ones.
+        out: An array to write to, with any strides.
+        residual: It broadcasts to the output's shape, and may be `out` itself.
+        activation: "swiglu_oai" is gpt-oss's clamped SwiGLU. It halves N.
+        accumulate: "fast" sums in float32. "exact" rounds the exact sum once, as a product of two
+            MXFP4 operands always does.
         tiling: Such as "512x240x1024". It changes the speed, never the result.
         threads: All cores by default.
     """
-    left = blocks_of(a, "a")
-    right = b._packed if isinstance(b, Prepacked) else blocks_of(b, "b")
-    a_shape, b_shape = left.shape, right.shape
-    # The library refuses operands that do not fit, and nothing should be allocated for them.
-    fits = len(a_shape) == len(b_shape) == 2 and a_shape[1] == b_shape[0]
-    shape = (a_shape[0], b_shape[1]) if fits else (0, 0)
-    result, array = _arrays.output(out, out_dtype, "out_dtype", shape, a._is_torch or b._is_torch)
-    bias_view = None if bias is None else _arrays.view(bias, "bias")
-    _core.matmul(left, right, array, bias_view, tiling, threads)
-    return result
+    return _multiply(
+        a, b, None, False, bias, out_dtype, out, residual, activation, accumulate, tiling, threads
+    )
+
+
+def grouped_matmul(
+    a: Operand,
+    b: Operand,
+    group_sizes: Counts | None = None,
+    bias: Array | None = None,
+    out_dtype: DType | None = None,
+    out: Array | None = None,
+    *,
+    group_ends: Counts | None = None,
+    residual: Array | None = None,
+    activation: str | None = None,
+    accumulate: str = "fast",
+    tiling: str | None = None,
+    threads: int | None = None,
+) -> Array:
+    """Multiplies each group of consecutive rows of a [M, K] by its own matrix of b [E, K, N].
+
+    For experts stored [E, N, K], pass `w.mT`. The other arguments are those of `matmul`.
+
+    Args:
+        group_sizes: E counts of rows that add up to M. A group may be empty.
+        bias: [N] or [E, N].
+        group_ends: The running totals of the sizes, in their place.
+    """
+    if (group_sizes is None) == (group_ends is None):
+        raise TypeError("give either group_sizes or group_ends")
+    ends = group_sizes is None
+    groups: Array = group_ends if ends else group_sizes
+    groups = groups.tolist() if hasattr(groups, "tolist") else groups
+    return _multiply(
+        a, b, groups, ends, bias, out_dtype, out, residual, activation, accumulate, tiling, threads
+    )

@@ -13,7 +13,8 @@
 namespace nibblas {
 namespace {
 
-constexpr Named kIsas[] = {{"portable"}, {"avx2"}, {"avx_vnni"}, {"avx512_vnni"}, {"neon_dot"}};
+constexpr Named kIsas[] = {{"portable"},    {"avx2"},     {"avx_vnni"},
+                           {"avx512_vnni"}, {"neon_dot"}, {"avx512_bf16"}};
 
 std::vector<Isa> detect_isas() {
   std::vector<Isa> isas;
@@ -22,6 +23,7 @@ std::vector<Isa> detect_isas() {
       __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("f16c")) {
     if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+      if (__builtin_cpu_supports("avx512bf16")) isas.push_back(Isa::avx512_bf16);
       isas.push_back(Isa::avx512_vnni);
     }
     if (__builtin_cpu_supports("avxvnni")) isas.push_back(Isa::avx_vnni);

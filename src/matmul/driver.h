@@ -8,7 +8,8 @@
 
 namespace nibblas {
 
-/// Computes the plan's tiles. Every matmul runs through here.
-void run(const Plan& plan, std::span<const Problem> problems, const Context& context);
+/// Computes the plan's tiles. Every matmul runs through here. Afterwards the problems may point
+/// into scratch memory that is gone.
+void run(const Plan& plan, std::span<Problem> problems, const Context& context);
 
 }  // namespace nibblas

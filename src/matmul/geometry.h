@@ -3,6 +3,7 @@
 
 namespace nibblas {
 
+/// Matmul takes K in blocks of this length, whatever a format's own block is.
 inline constexpr int kBlock = 32;
 
 /// One 32-bit lane per row makes a cache line, which is called a line here.
@@ -12,6 +13,12 @@ inline constexpr int kPanelRows = 16;
 inline constexpr int kMicroPanels = 3;
 inline constexpr int kMicroColumns = kMicroPanels * kPanelRows;
 inline constexpr int kMicroElements = kPanelRows * kMicroColumns;
+
+/// Tiles of at most this many rows keep A in the cache and stream B past it.
+inline constexpr int kThinRows = 2 * kPanelRows;
+
+/// Up to this many rows multiply B's codes as they are decoded, with no expanded copy.
+inline constexpr int kDirectRows = 4;
 
 inline constexpr int kMaxTileDepth = 8192;
 

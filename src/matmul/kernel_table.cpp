@@ -6,23 +6,24 @@
 
 namespace nibblas {
 
-const Int8Kernel& int8_kernel(Isa isa) {
+KernelRow kernels_for(Isa isa) {
   switch (isa) {
 #if defined(__x86_64__)
-    case Isa::avx2: return kAvx2Kernel;
-    case Isa::avx_vnni: return kAvxVnniKernel;
-    case Isa::avx512_vnni: return kAvx512VnniKernel;
+    case Isa::avx2: return {kAvx2Integers, kAvx2Floats};
+    case Isa::avx_vnni: return {kAvxVnniIntegers, kAvx2Floats};
+    case Isa::avx512_vnni: return {kAvx512Integers, kAvx512Floats};
+    case Isa::avx512_bf16: return {kAvx512Integers, kAvx512Floats, &kAvx512Bfloat16};
 #else
-    case Isa::neon_dot: return kNeonDotKernel;
+    case Isa::neon_dot: return {kNeonIntegers, kPortableFloats};
 #endif
-    default: return kPortableKernel;
+    default: return {kPortableIntegers, kPortableFloats};
   }
 }
 
 double measure_int8_peak(const Context& context) {
   constexpr int kPiecesPerThread = 32;
   constexpr int kRounds = 50'000;
-  const Int8Kernel& kernel = int8_kernel(context.resolved_isa());
+  const ExactKernel& kernel = kernels_for(context.resolved_isa()).integers.exact;
   const int threads = context.resolved_threads();
   const int pieces = kPiecesPerThread * threads;
   const auto spin_everywhere = [&] {

@@ -1,11 +1,17 @@
 #pragma once
 
-#include "matmul/kernels/kernel.h"
+#include "matmul/kernels/kernels.h"
 #include "nibblas/machine.h"
 
 namespace nibblas {
 
-/// The kernel for one of supported_isas().
-const Int8Kernel& int8_kernel(Isa isa);
+struct KernelRow {
+  const IntegerKernels& integers;
+  const FloatKernels& floats;
+  const RunKernel* bfloat16 = nullptr;
+};
+
+/// The kernels for one of supported_isas().
+KernelRow kernels_for(Isa isa);
 
 }  // namespace nibblas

@@ -1,59 +1,117 @@
+// Turns each kind of call into a list of problems for the driver.
+
 #include "nibblas/matmul.h"
 
+#include <algorithm>
+
 #include "core/check.h"
-#include "core/views.h"
-#include "formats/block_views.h"
+#include "core/index.h"
+#include "core/parallel.h"
+#include "matmul/call.h"
+#include "matmul/default_tiling.h"
 #include "matmul/driver.h"
 
 namespace nibblas {
 namespace {
 
-Source checked_source(const Operand& operand, Side side, const Footprint& out) {
-  if (const auto* prepacked = std::get_if<Prepacked>(&operand)) {
-    if (side == Side::left) fail<TypeError>("only the right operand, b, can be prepacked");
-    return prepacked->storage().source;
-  }
-  const auto& view = std::get<BlockView>(operand);
-  const std::string_view what = side == Side::left ? "a" : "b";
-  for (const Footprint& part : check_view(view, what)) check_disjoint(out, part, what);
-  return make_source(view, side);
+/// Larger batches run in turns, so that their lists stay small.
+constexpr int64_t kProblemsAtOnce = 2048;
+
+void run(std::span<Problem> problems, const MatmulOptions& options, const Context& context) {
+  run(Plan(problems, options.tiling, context), problems, context);
 }
 
-void set_bias(const TensorView& bias, const Footprint& out, Problem& problem) {
-  check_float(bias.dtype, "bias");
-  check_disjoint(out, check_view(bias, "bias"), "bias");
-  if (bias.shape != Dims{problem.n()}) {
-    fail("bias has shape {}, but the product has {} columns", to_string(bias.shape), problem.n());
+std::vector<Range> rows_of(const Groups& groups, int64_t count, int64_t rows) {
+  const bool ends = groups.kind == Groups::Kind::ends;
+  const std::string_view what = ends ? "group_ends" : "group_sizes";
+  if (std::ssize(groups.values) != count) {
+    fail("{} has {} entries, but b has {} matrices", what, groups.values.size(), count);
   }
-  problem.epilogue.bias = bias.data;
-  problem.epilogue.bias_dtype = bias.dtype;
-  problem.epilogue.bias_stride = bias.strides[0];
+  std::vector<Range> ranges;
+  int64_t total = 0;
+  for (const int64_t value : groups.values) {
+    if (value < (ends ? total : 0)) {
+      fail("{}[{}] is {}, which makes that group's size negative", what, ranges.size(), value);
+    }
+    const int64_t size = ends ? value - total : value;
+    if (size > rows - total) {
+      fail("{}[{}] is {}, which goes past the {} rows of a", what, ranges.size(), value, rows);
+    }
+    total = ranges.emplace_back(Range{total, size}).end();
+  }
+  if (total != rows) fail("the groups of {} cover {} rows, but a has {}", what, total, rows);
+  return ranges;
+}
+
+Tiling tiling_for(const Problem& problem, const Context& context) {
+  const int workers = workers_for(estimate_nanoseconds(problem), context);
+  return choose_tiling(problem, context.resolved_isa(), workers, workers);
 }
 
 }  // namespace
 
 void matmul(const Operand& a, const Operand& b, const MutableTensorView& out,
             const MatmulOptions& options, const Context& context) {
-  check_float(out.dtype, "out");
-  const Footprint footprint = check_output(out, "out");
-  Problem problem{
-      checked_source(a, Side::left, footprint), checked_source(b, Side::right, footprint), {}};
-  if (problem.b.matrix.depth != problem.k()) {
-    fail("a has shape [{}, {}] and b has shape [{}, {}]: their K differ", problem.m(), problem.k(),
-         problem.b.matrix.depth, problem.n());
-  }
-  if (out.shape != Dims{problem.m(), problem.n()}) {
-    fail("out has shape {}, but the product has shape [{}, {}]", to_string(out.shape), problem.m(),
-         problem.n());
-  }
-  problem.epilogue = {.out = out.data,
-                      .out_dtype = out.dtype,
-                      .row_stride = out.strides[0],
-                      .column_stride = out.strides[1]};
-  if (options.bias) set_bias(*options.bias, footprint, problem);
+  Call call = check_batched_call(a, b, out, options, context.resolved_isa());
+  if (element_count(out.shape) == 0) return run({}, options, context);
+  if (call.axes.empty()) return run({&call.first, 1}, options, context);
 
-  const Task whole{0, {0, problem.m()}, {0, problem.n()}};
-  run(Plan({&whole, 1}, problem.k(), options.tiling, context), {&problem, 1}, context);
+  Dims batch;
+  for (const CallAxis& axis : call.axes) batch.push_back(axis.extent);
+  const Range all{0, element_count(batch)};
+  for (int64_t turn = 0; turn * kProblemsAtOnce < all.size; ++turn) {
+    const Range part = all.piece(turn, kProblemsAtOnce);
+    std::vector<Problem> problems(part.size, call.first);
+    for (int64_t i = 0; i < part.size; ++i) {
+      const Dims position = position_of(part.begin + i, batch);
+      for (int axis = 0; axis < batch.size(); ++axis)
+        advance(problems[i], call.axes[axis], position[axis]);
+    }
+    run(problems, options, context);
+  }
+}
+
+void grouped_matmul(const Operand& a, const Operand& b, const Groups& groups,
+                    const MutableTensorView& out, const MatmulOptions& options,
+                    const Context& context) {
+  const Call call = check_grouped_call(a, b, out, options, context.resolved_isa());
+  const std::vector<Range> ranges = rows_of(groups, call.axes[0].extent, call.first.m());
+  std::vector<Problem> problems;
+  for (int64_t group = 0; group < std::ssize(ranges); ++group) {
+    const Range rows = ranges[group];
+    if (rows.size == 0 || call.first.n() == 0) continue;
+    Problem& problem = problems.emplace_back(call.first);
+    advance(problem, call.axes[0], group);
+    problem.a.matrix = problem.a.matrix.slice(rows);
+    problem.epilogue.residual.data = problem.epilogue.residual.at(rows.begin, 0);
+    problem.epilogue.out.data = problem.epilogue.out.at(rows.begin, 0);
+  }
+  run(problems, options, context);
+}
+
+MatmulMethod explain_matmul(const Operand& a, const Operand& b, const MatmulOptions& options,
+                            const Context& context) {
+  const Stack left = make_stack(a, Side::left);
+  const Stack right = make_stack(b, Side::right);
+  matmul_shape(left.shape, right.shape, options.activation);
+  const Problem problem{left.first, right.first,
+                        choose_compute(context.resolved_isa(), left.first.matrix,
+                                       right.first.matrix, options.accumulate)};
+  return {describe(problem.compute).name,
+          options.tiling ? *options.tiling : tiling_for(problem, context)};
+}
+
+Tiling default_tiling(int64_t m, int64_t n, int64_t k, const Context& context) {
+  element_count({k});
+  element_count({m, n});
+  const auto source = [&](int64_t rows) {
+    return Source{{.format = &describe(Format::mxfp4),
+                   .dtype = DType::e2m1,
+                   .bits = 4,
+                   .rows = rows,
+                   .depth = k}};
+  };
+  return tiling_for({source(m), source(n), Compute::int8_exact}, context);
 }
 
 }  // namespace nibblas

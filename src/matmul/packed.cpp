@@ -1,7 +1,7 @@
-// Checkpoint bytes to packed panels (packed.h).
+// The caller's bytes to packed panels (packed.h).
 //
-// A row that runs along k already has 8 codes in each 32-bit word, so packing it is a transpose of
-// words. When rows lie side by side instead, 8 lines of the source are transposed nibble by nibble.
+// A row that runs along k already has its elements in 32-bit words, so packing it is a transpose of
+// words. When rows lie side by side instead, the source lines that make one word are interleaved.
 
 #include "matmul/packed.h"
 
@@ -25,20 +25,43 @@ using Words = hn::ScalableTag<uint32_t>;
 using Bytes = hn::ScalableTag<uint8_t>;
 constexpr int kWords = hn::MaxLanes(Words());
 constexpr int kBytes = hn::MaxLanes(Bytes());
-constexpr int kBlockBytes = kBlock / 2;
 
-/// Copies the first `codes` codes of each of `lines` lines, and fills the rest of `to` with zeros.
-template <int kLines, int kLineBytes>
-void copy_edge(const uint8_t* from, int64_t pitch, int64_t lines, int64_t codes,
-               uint8_t (&to)[kLines][kLineBytes]) {
+/// The same elements with rows and depth exchanged.
+Matrix flipped(Matrix matrix) {
+  std::swap(matrix.rows, matrix.depth);
+  std::swap(matrix.row_stride, matrix.k_stride);
+  return matrix;
+}
+
+/// Whether the elements of each row from k on are neighbours that start on a byte.
+bool is_bytewise(const Matrix& matrix, int64_t k) {
+  return matrix.k_stride == 1 &&
+         (matrix.bits > 4 || ((matrix.offset(0, k) | matrix.row_stride) & 1) == 0);
+}
+
+/// Copies the elements from (row, k) on, of `rows` rows, as far as they exist and fit. The rest of
+/// `to` becomes zero.
+template <int kRows, int kRowBytes>
+void copy_edge(const Matrix& matrix, Range rows, int64_t k, uint8_t (&to)[kRows][kRowBytes]) {
   std::memset(to, 0, sizeof to);
-  for (int64_t line = 0; line < lines; ++line) {
-    std::memcpy(to[line], from + line * pitch, codes / 2);
-    if (codes % 2 != 0) to[line][codes / 2] = from[line * pitch + codes / 2] & 0xF;
+  const int bits = matrix.bits;
+  const int64_t count = std::clamp<int64_t>(matrix.depth - k, 0, 8 * kRowBytes / bits);
+  const int64_t bytes = is_bytewise(matrix, k) ? count * bits / 8 : 0;
+  for (int64_t row = 0; row < rows.size && count > 0; ++row) {
+    if (bytes == kRowBytes) {
+      std::memcpy(to[row], matrix.address(rows.begin + row, k), kRowBytes);
+      continue;
+    }
+    std::memcpy(to[row], matrix.address(rows.begin + row, k), bytes);
+    for (int64_t i = bytes * 8 / bits; i < count; ++i) {
+      uint8_t* word = to[row] + i * bits / 32 * 4;
+      store(word, load<uint32_t>(word) | matrix.element(rows.begin + row, k + i) << i * bits % 32);
+    }
   }
 }
 
-HWY_INLINE void pack_k_inner_block(const uint8_t* from, int64_t pitch, uint8_t* to) {
+/// 16 bytes of each of 16 rows become four lines.
+HWY_INLINE void transpose_words(const uint8_t* from, int64_t pitch, uint8_t* to) {
   const Words d;
   NIBBLAS_UNROLL
   for (int row = 0; row < kPanelRows; row += kWords) {
@@ -53,29 +76,33 @@ HWY_INLINE void pack_k_inner_block(const uint8_t* from, int64_t pitch, uint8_t* 
   }
 }
 
-void pack_k_inner(const BlockMatrix& matrix, Range rows, Range blocks, const PackedPanels& to) {
-  const int64_t pitch = matrix.pitch;
-  const int64_t whole_blocks = std::min(blocks.end(), matrix.depth / kBlock);
+void pack_k_inner(const Matrix& matrix, Range rows, Range blocks, const PackedPanels& to) {
+  const int step = 128 / matrix.bits;
+  const int64_t first = blocks.begin * kBlock;
+  const int64_t end = blocks.end() * kBlock;
+  const int64_t whole_end = is_bytewise(matrix, first) ? std::min(end, matrix.depth) : 0;
+  const int64_t pitch = matrix.row_stride * matrix.bits / 8;
   for (int64_t panel = 0; panel * kPanelRows < rows.size; ++panel) {
     const Range lines = rows.piece(panel, kPanelRows);
-    const uint8_t* from = matrix.codes + lines.begin * pitch;
-    uint8_t* out = to.from(panel, 0).codes;
-    int64_t block = blocks.begin;
-    for (; lines.size == kPanelRows && block < whole_blocks; ++block, out += kPackedBlockBytes) {
-      pack_k_inner_block(from + block * kBlockBytes, pitch, out);
+    const uint8_t* from = matrix.address(lines.begin, first);
+    uint8_t* out = to.from(panel, 0).elements;
+    int64_t k = first;
+    for (; lines.size == kPanelRows && k + step <= whole_end; k += step) {
+      transpose_words(from, pitch, out);
+      from += 16;
+      out += 4 * kCacheLine;
     }
-    for (; block < blocks.end(); ++block, out += kPackedBlockBytes) {
-      uint8_t edge[kPanelRows][kBlockBytes];
-      const int64_t codes = Range{0, matrix.depth}.piece(block, kBlock).size;
-      copy_edge(from + block * kBlockBytes, pitch, lines.size, codes, edge);
-      pack_k_inner_block(edge[0], kBlockBytes, out);
+    for (; k < end; k += step, out += 4 * kCacheLine) {
+      uint8_t edge[kPanelRows][16];
+      copy_edge(matrix, lines, k, edge);
+      transpose_words(edge[0], 16, out);
     }
   }
 }
 
 /// Packs 8 values of k for one vector of rows, into one line of each of up to `panels` panels.
-HWY_INLINE void pack_k_outer_line(const uint8_t* from, int64_t pitch, uint8_t* to,
-                                  int64_t panel_bytes, int64_t panels) {
+HWY_INLINE void interleave_nibbles(const uint8_t* from, int64_t pitch, uint8_t* to,
+                                   int64_t panel_bytes, int64_t panels) {
   const Bytes d;
   hn::Vec<Bytes> v[8];
   NIBBLAS_UNROLL
@@ -95,69 +122,119 @@ HWY_INLINE void pack_k_outer_line(const uint8_t* from, int64_t pitch, uint8_t* t
   }
 }
 
-void pack_k_outer(const BlockMatrix& matrix, Range rows, Range blocks, const PackedPanels& to) {
-  constexpr int kRows = 2 * kBytes;
-  const int64_t pitch = matrix.pitch;
-  const int64_t panel_bytes = to.blocks * kPackedBlockBytes;
-  for (int64_t line = 0; line < 4 * blocks.size; ++line) {
-    const int64_t k = blocks.begin * kBlock + 8 * line;
-    const int64_t depth = std::clamp<int64_t>(matrix.depth - k, 0, 8);
+/// Packs one word's worth of k for one panel.
+template <int kBits>
+HWY_INLINE void interleave(const uint8_t* from, int64_t pitch, uint8_t* to) {
+  constexpr int kSources = 32 / kBits;
+  const hn::CappedTag<hwy::UnsignedFromSize<kBits / 8>, kPanelRows> d;
+  const hn::Repartition<uint8_t, decltype(d)> d8;
+  NIBBLAS_UNROLL
+  for (size_t row = 0; row < kPanelRows; row += hn::MaxLanes(d)) {
+    if constexpr (kSources == 1) {
+      hn::Store(hn::LoadU(d8, from + 4 * row), d8, to + 4 * row);
+    } else {
+      hn::Vec<decltype(d)> v[kSources];
+      NIBBLAS_UNROLL
+      for (int i = 0; i < kSources; ++i) {
+        v[i] = hn::BitCast(d, hn::LoadU(d8, from + i * pitch + row * kBits / 8));
+      }
+      zip(d, v);
+      NIBBLAS_UNROLL
+      for (int i = 0; i < kSources; ++i)
+        store_blocks(v[i], d, to + 4 * row + 16 * i, 16 * kSources);
+    }
+  }
+}
+
+template <int kBits>
+void pack_k_outer(const Matrix& matrix, Range rows, Range blocks, const PackedPanels& to) {
+  constexpr int kSources = 32 / kBits;
+  constexpr int kRows = kBits == 4 ? 2 * kBytes : kPanelRows;
+  const Matrix across = flipped(matrix);
+  const int64_t whole_rows = is_bytewise(across, rows.begin) ? matrix.rows - rows.begin : 0;
+  const int64_t panel_bytes = to.blocks * to.block_bytes;
+  for (int64_t line = 0; line < kBits * blocks.size; ++line) {
+    const int64_t k = blocks.begin * kBlock + kSources * line;
+    const Range depth{k, std::clamp<int64_t>(matrix.depth - k, 0, kSources)};
+    uint8_t* out = to.elements + line * kCacheLine;
     for (int64_t done = 0; done < rows.size; done += kRows) {
-      const int64_t readable = std::min<int64_t>(matrix.rows - rows.begin - done, kRows);
-      const int64_t panels = ceil_div(rows.size - done, kPanelRows);
-      const uint8_t* from = matrix.codes + (depth > 0 ? k * pitch : 0) + (rows.begin + done) / 2;
-      uint8_t* out = to.from(done / kPanelRows, 0).codes + line * kCacheLine;
-      if (depth == 8 && readable == kRows) {
-        pack_k_outer_line(from, pitch, out, panel_bytes, panels);
+      uint8_t edge[kSources][kRows * kBits / 8];
+      const bool whole = depth.size == kSources && done + kRows <= whole_rows;
+      if (!whole) copy_edge(across, depth, rows.begin + done, edge);
+      const uint8_t* from = whole ? across.address(k, rows.begin) + done * kBits / 8 : edge[0];
+      const int64_t pitch = whole ? across.row_stride * kBits / 8 : kRows * kBits / 8;
+      if constexpr (kBits == 4) {
+        interleave_nibbles(from, pitch, out + done / kPanelRows * panel_bytes, panel_bytes,
+                           ceil_div(rows.size - done, kPanelRows));
       } else {
-        uint8_t edge[8][kBytes];
-        copy_edge(from, pitch, depth, readable, edge);
-        pack_k_outer_line(edge[0], kBytes, out, panel_bytes, panels);
+        interleave<kBits>(from, pitch, out + done / kPanelRows * panel_bytes);
       }
     }
   }
 }
 
-void gather_scales(const BlockMatrix& matrix, Range rows, Range blocks, uint8_t* HWY_RESTRICT to) {
-  const ScaleMap map = matrix.scale_map;
-  int64_t row_offsets[kPanelRows];
-  for (int row = 0; row < kPanelRows; ++row) {
-    row_offsets[row] = map.rows.offset(std::min(rows.begin + row, rows.end() - 1));
-  }
-  for (int64_t block = blocks.begin; block < blocks.end(); ++block, to += kPanelRows) {
-    const uint8_t* from = matrix.scales + map.blocks.offset(block);
-    NIBBLAS_UNROLL
-    for (int row = 0; row < kPanelRows; ++row) to[row] = from[row_offsets[row]];
-  }
-}
-
-void mark_zero_and_nan_blocks(const PackedPanels& panel, int64_t blocks) {
-  const Words d;
-  const hn::Rebind<uint8_t, Words> d8;
-  for (int64_t index = 0; index < blocks * kPanelRows; index += kWords) {
-    auto* words =
-        reinterpret_cast<uint32_t*>(panel.from(0, index / kPanelRows).codes) + index % kPanelRows;
-    const auto line = [&](int i) HWY_ATTR { return hn::Load(d, words + i * kPanelRows); };
-    const auto bits = hn::Or(hn::Or(line(0), line(1)), hn::Or(line(2), line(3)));
-    const auto scales = hn::PromoteTo(d, hn::LoadU(d8, panel.scales + index));
-    const auto is_nan = hn::Eq(scales, hn::Set(d, kE8M0NaN));
-    const auto is_void = hn::Or(is_nan, hn::Eq(hn::And(bits, hn::Set(d, 0x77777777)), hn::Zero(d)));
-    if (hn::AllFalse(d, is_void)) continue;
-
-    const auto marker = hn::IfThenElseZero(is_nan, hn::Set(d, 0x88888888));
-    for (int i = 0; i < 4; ++i) {
-      hn::Store(hn::IfThenElse(is_void, marker, line(i)), d, words + i * kPanelRows);
+void gather_scale_bytes(const Matrix& matrix, const int64_t (&rows)[kPanelRows], Range scales,
+                        uint8_t* HWY_RESTRICT to) {
+  const ScaleAxis axis = matrix.scale_map.blocks;
+  if (axis.stride == axis.group && scales.size >= 16) {
+    for (int64_t done = 0; done < scales.size; done += 16) {
+      const int64_t at = std::min(done, scales.size - 16);
+      transpose_tile<8>(hn::Full128<uint8_t>(), matrix.scales + scales.begin + at, rows,
+                        to + at * kPanelRows, kPanelRows);
     }
-    hn::StoreU(hn::U8FromU32(hn::IfThenElse(is_void, hn::Set(d, kNoScale), scales)), d8,
-               panel.scales + index);
+    return;
+  }
+  const bool side_by_side = matrix.scale_map.rows.stride == 1 && rows[15] == rows[0] + 15;
+  for (int64_t index = scales.begin; index < scales.end(); ++index, to += kPanelRows) {
+    const uint8_t* from = matrix.scales + axis.offset(index);
+    if (side_by_side) {
+      std::memcpy(to, from + rows[0], kPanelRows);
+    } else {
+      NIBBLAS_UNROLL
+      for (int row = 0; row < kPanelRows; ++row) to[row] = from[rows[row]];
+    }
   }
 }
 
-void pack_panels(const BlockMatrix& matrix, Range rows, Range blocks, const PackedPanels& to) {
-  (matrix.k_inner ? pack_k_inner : pack_k_outer)(matrix, rows, blocks, to);
-  for (int64_t panel = 0; panel * kPanelRows < rows.size; ++panel) {
-    gather_scales(matrix, rows.piece(panel, kPanelRows), blocks, to.from(panel, 0).scales);
-    mark_zero_and_nan_blocks(to.from(panel, 0), blocks.size);
+void gather_scale_words(const Matrix& matrix, const int64_t (&rows)[kPanelRows], Range scales,
+                        uint8_t* HWY_RESTRICT to) {
+  const int64_t half = matrix.scale_half_stride;
+  for (int64_t index = scales.begin; index < scales.end(); ++index) {
+    const uint8_t* from = matrix.scales + matrix.scale_map.blocks.offset(index);
+    NIBBLAS_UNROLL
+    for (int row = 0; row < kPanelRows; ++row, to += 4) {
+      store(to, load<uint16_t>(from + rows[row]) | uint32_t{load<uint16_t>(from + rows[row] + half)}
+                                                       << 16);
+    }
+  }
+}
+
+/// Padding rows repeat the last row's scales.
+void pack_scales(const Matrix& matrix, Range rows, Range blocks, uint8_t* to) {
+  int64_t offsets[kPanelRows];
+  for (int row = 0; row < kPanelRows; ++row) {
+    offsets[row] = matrix.scale_row_offset(std::min(rows.begin + row, rows.end() - 1));
+  }
+  const int length = matrix.format->block_size;
+  const int64_t first = blocks.begin * kBlock / length;
+  const Range scales{first,
+                     ceil_div(std::min(blocks.end() * kBlock, matrix.depth), length) - first};
+  if (length > kBlock) return gather_scale_words(matrix, offsets, scales, to);
+  gather_scale_bytes(matrix, offsets, scales, to);
+  if (scales.size * length < blocks.size * kBlock) {
+    std::memset(to + scales.size * kPanelRows, 0, kPanelRows);
+  }
+}
+
+void pack_panels(const Matrix& matrix, Range rows, Range blocks, const PackedPanels& to) {
+  const auto pack = !matrix.is_k_outer() ? pack_k_inner
+                    : matrix.bits == 4   ? pack_k_outer<4>
+                    : matrix.bits == 8   ? pack_k_outer<8>
+                    : matrix.bits == 16  ? pack_k_outer<16>
+                                         : pack_k_outer<32>;
+  pack(matrix, rows, blocks, to);
+  for (int64_t panel = 0; matrix.format != nullptr && panel * kPanelRows < rows.size; ++panel) {
+    pack_scales(matrix, rows.piece(panel, kPanelRows), blocks, to.from(panel, 0).scales);
   }
 }
 
@@ -168,8 +245,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nibblas {
 
-void pack_panels(Isa isa, const BlockMatrix& matrix, Range rows, Range blocks,
-                 const PackedPanels& to) {
+void pack_panels(Isa isa, const Matrix& matrix, Range rows, Range blocks, const PackedPanels& to) {
   NIBBLAS_DISPATCH(isa, pack_panels)(matrix, rows, blocks, to);
 }
 

@@ -1,52 +1,84 @@
-// The packed form of an operand: its 4-bit codes, regrouped into panels of 16 rows. A and B share
-// it (B's rows are its columns), and it depends on no kernel and no tile.
+// The packed form of an operand: its elements at their own width, regrouped into panels of 16 rows.
+// A and B share it (B's rows are its columns), and it depends on no kernel and no tile.
 //
-//   codes   [panel][block][4 lines][16 rows] uint32, each holding 8 codes in order of k
-//   scales  [panel][block][16 rows] uint8
+//   elements  [panel][block][one line for each bit of an element][16 rows] uint32, in order of k
+//   scales    MX     [panel][block][16 rows] uint8
+//             nvfp4  [panel][block][2 halves][16 rows] uint8
+//             hif4   [panel][pair of blocks][16 rows] uint32
+//   flags     [panel]
 //
-// Padding is zero codes. A block that adds nothing to a sum has scale byte kNoScale: its codes are
-// then +0 if it is a zero block, and -0 if its scale was NaN.
+// Padding is zero elements. The survey (survey.h) fills the flags, and may give an MX block that
+// adds nothing to a sum the scale byte kNoScale.
 #pragma once
 
 #include <cstdint>
 
 #include "core/integer.h"
 #include "core/memory.h"
-#include "formats/block_matrix.h"
+#include "formats/matrix.h"
 #include "matmul/geometry.h"
 #include "nibblas/machine.h"
 
 namespace nibblas {
 
-inline constexpr int kPackedBlockBytes = kPanelRows * kBlock / 2;
 inline constexpr uint8_t kNoScale = 255;
 
-struct PackedPanels {
-  uint8_t* codes = nullptr;
-  uint8_t* scales = nullptr;
-  int64_t blocks = 0;  ///< In each panel.
+/// One bit for each row of a panel.
+struct RowFlags {
+  uint16_t nan = 0;      ///< It has a NaN scale.
+  uint16_t extreme = 0;  ///< It has a non-zero magnitude outside [2^-50, 2^50].
 
-  static PackedPanels take(Arena& arena, int64_t rows, int64_t blocks) {
-    const int64_t count = ceil_div(rows, kPanelRows) * blocks;
-    return {arena.take<uint8_t>(count * kPackedBlockBytes), arena.take<uint8_t>(count * kPanelRows),
-            blocks};
+  void include(RowFlags other) {
+    nan |= other.nan;
+    extreme |= other.extreme;
+  }
+};
+
+struct PackedPanels {
+  uint8_t* elements = nullptr;
+  uint8_t* scales = nullptr;
+  RowFlags* flags = nullptr;
+  int64_t blocks = 0;   ///< In each panel.
+  int block_bytes = 0;  ///< Of elements.
+  int scale_bytes = 0;  ///< For each block.
+
+  static PackedPanels take(Arena& arena, const Matrix& kind, int64_t rows, int64_t blocks) {
+    const int64_t panels = ceil_div(rows, kPanelRows);
+    PackedPanels result{.blocks = kind.has_scales(DType::hif4_scale) ? round_up(blocks, 2) : blocks,
+                        .block_bytes = kind.bits * kCacheLine,
+                        .scale_bytes = kPanelRows * (kind.format == nullptr         ? 0
+                                                     : kind.has_scales(DType::e8m0) ? 1
+                                                                                    : 2)};
+    result.elements = arena.take<uint8_t>(panels * result.blocks * result.block_bytes);
+    result.scales = arena.take<uint8_t>(panels * result.blocks * result.scale_bytes);
+    result.flags = arena.take<RowFlags>(panels);
+    return result;
   }
 
-  static int64_t bytes(int64_t rows, int64_t blocks) {
+  static int64_t bytes(const Matrix& kind, int64_t rows, int64_t blocks) {
     Arena arena;
-    take(arena, rows, blocks);
+    take(arena, kind, rows, blocks);
     return arena.used();
   }
 
   /// The part that starts at this panel and block.
   PackedPanels from(int64_t panel, int64_t block) const {
     const int64_t index = panel * blocks + block;
-    return {codes + index * kPackedBlockBytes, scales + index * kPanelRows, blocks};
+    return {elements + index * block_bytes,
+            scales + index * scale_bytes,
+            flags + panel,
+            blocks,
+            block_bytes,
+            scale_bytes};
   }
+
+  const uint32_t* lines() const { return reinterpret_cast<const uint32_t*>(elements); }
 };
 
-/// Packs a part of `matrix` to the start of `to`. `rows` begins at a multiple of 16.
-void pack_panels(Isa isa, const BlockMatrix& matrix, Range rows, Range blocks,
-                 const PackedPanels& to);
+inline int64_t blocks_of(const Matrix& matrix) { return ceil_div(matrix.depth, kBlock); }
+
+/// Copies the elements and scales of a part of `matrix` to the start of `to`. `blocks` begins at an
+/// even one.
+void pack_panels(Isa isa, const Matrix& matrix, Range rows, Range blocks, const PackedPanels& to);
 
 }  // namespace nibblas

@@ -1,85 +1,15 @@
 #include "matmul/plan.h"
 
 #include <algorithm>
-#include <limits>
+#include <cmath>
 
 #include "core/check.h"
 #include "core/parallel.h"
-#include "matmul/exact/scratch.h"
+#include "matmul/default_tiling.h"
+#include "matmul/tile_worker.h"
 
 namespace nibblas {
 namespace {
-
-/// The rest of the shared scratch is for packed copies of the operands.
-int64_t scratch_allowed_per_worker(int workers) {
-  return kScratchPerThread + kSharedScratch / 4 / workers;
-}
-
-int64_t scratch_needed(const Tiling& tiling, int64_t depth) {
-  Arena arena;
-  const ExactScratch measured(arena, tiling, depth);
-  return arena.used();
-}
-
-int workers_for_product(double outputs, int64_t depth, const Context& context) {
-  return workers_for(outputs * (0.25 + static_cast<double>(depth) / 256), context);
-}
-
-/// The shortest multiple of `step` that cuts `length` into at most `pieces`.
-int64_t piece_length(int64_t length, int64_t pieces, int64_t step) {
-  return round_up(ceil_div(std::max<int64_t>(length, 1), pieces), step);
-}
-
-/// The same, with as few pieces as `longest` allows.
-int64_t even_length(int64_t length, int64_t longest, int64_t step) {
-  return piece_length(length, std::max<int64_t>(ceil_div(length, longest), 1), step);
-}
-
-/// The largest tile that the caches and the scratch limit allow.
-Tiling largest_tile(int64_t m, int64_t n, int64_t k, int workers) {
-  // B's expanded part gets half of level 2. A K panel is about 1024, or a little more where that
-  // saves a whole panel.
-  const int64_t b_bytes = std::clamp<int64_t>(l2_cache_bytes() / 2, 128 << 10, 768 << 10);
-  Tiling tile{.m = std::min<int64_t>(piece_length(m, 1, kPanelRows), 1024),
-              .k = even_length(k, 1088, 2 * kBlock)};
-  tile.n =
-      round_down(std::min({b_bytes / tile.k, piece_length(n, 1, kMicroColumns), int64_t{1024}}),
-                 kMicroColumns);
-  while (scratch_needed(tile, k) > scratch_allowed_per_worker(workers)) {
-    tile.m = round_down(tile.m * 3 / 4, kPanelRows);
-  }
-  return tile;
-}
-
-/// Among the grids whose tiles fit, picks the one whose busiest worker should finish first.
-Tiling choose_tiling(int64_t m, int64_t n, int64_t k, int workers) {
-  // Expanding one element costs about as much as this many multiply-adds.
-  constexpr int64_t kExpandCost = 8;
-  const Tiling largest = largest_tile(m, n, k, workers);
-  m = std::max<int64_t>(m, 1);
-  const int64_t fewest_columns = std::max<int64_t>(ceil_div(n, largest.n), 1);
-
-  Tiling best;
-  double least_cost = std::numeric_limits<double>::max();
-  for (int64_t pieces = fewest_columns; pieces < fewest_columns + workers; ++pieces) {
-    for (const int64_t step : {kMicroColumns, kPanelRows}) {
-      Tiling tile{.n = piece_length(n, pieces, step), .k = largest.k};
-      const int64_t columns = std::max<int64_t>(ceil_div(n, tile.n), 1);
-      const int64_t rounds = ceil_div(ceil_div(m, largest.m) * columns, workers);
-      tile.m = piece_length(m, rounds * workers / columns, kPanelRows);
-      // A narrower micro-tile reads A as often for less work.
-      const int64_t width = tile.n + (step == kPanelRows ? kPanelRows / 2 : 0);
-      const double cost = static_cast<double>(rounds) *
-                          static_cast<double>(tile.m * width + kExpandCost * (tile.m + tile.n));
-      if (cost < least_cost) {
-        least_cost = cost;
-        best = tile;
-      }
-    }
-  }
-  best.swizzle = {.width = 4, .direction = 0};
-  return best;
-}
 
 void check_tiling(const Tiling& tiling) {
   constexpr int64_t kLongest = 65536;
@@ -99,59 +29,69 @@ void check_tiling(const Tiling& tiling) {
   }
 }
 
-}  // namespace
-
-Tiling default_tiling(int64_t m, int64_t n, int64_t k, const Context& context) {
-  element_count({k});
-  const auto outputs = static_cast<double>(element_count({m, n}));
-  return choose_tiling(m, n, k, workers_for_product(outputs, k, context));
+Tiling fitted(Tiling tiling, const Problem& problem) {
+  tiling.m = std::min(tiling.m, piece_length(problem.m(), 1, kPanelRows));
+  tiling.n = std::min(tiling.n, piece_length(problem.n(), 1, kPanelRows));
+  tiling.k = std::min(tiling.k, piece_length(problem.k(), 1, 2 * kBlock));
+  return tiling;
 }
 
-Plan::Plan(std::span<const Task> rectangles, int64_t depth, const std::optional<Tiling>& tiling,
+}  // namespace
+
+Plan::Plan(std::span<const Problem> problems, const std::optional<Tiling>& tiling,
            const Context& context)
-    : isa_(context.resolved_isa()), depth_(depth) {
-  int64_t m = 0;
-  int64_t n = 0;
-  double outputs = 0;
-  for (const Task& rectangle : rectangles) {
-    m = std::max(m, rectangle.rows.size);
-    n = std::max(n, rectangle.columns.size);
-    outputs += static_cast<double>(round_up(rectangle.rows.size, kPanelRows)) *
-               static_cast<double>(round_up(rectangle.columns.size, kPanelRows));
-  }
-  workers_ = workers_for_product(outputs, depth, context);
-
+    : isa_(context.resolved_isa()) {
   if (tiling) check_tiling(*tiling);
-  tiling_ = tiling ? *tiling : choose_tiling(m, n, depth, workers_);
-  tiling_.m = std::min(tiling_.m, piece_length(m, 1, kPanelRows));
-  tiling_.n = std::min(tiling_.n, piece_length(n, 1, kPanelRows));
-  tiling_.k = std::min(tiling_.k, piece_length(depth, 1, 2 * kBlock));
+  double nanoseconds = 0;
+  for (int64_t index = 0; index < std::ssize(problems); ++index) {
+    const Problem& problem = problems[index];
+    nanoseconds += estimate_nanoseconds(problem);
+    if (problem.m() > 0 && problem.n() > 0)
+      regions_.push_back({index, problem.m(), problem.n(), {}, 0});
+  }
+  workers_ = workers_for(nanoseconds, context);
+  // One call's problems differ only in their rows.
+  std::ranges::sort(regions_, {}, [](const Region& r) { return std::pair(-r.m, r.problem); });
 
-  for (const Task& rectangle : rectangles) {
-    const int64_t tiles =
-        ceil_div(rectangle.rows.size, tiling_.m) * ceil_div(rectangle.columns.size, tiling_.n);
-    if (tiles > 0) regions_.push_back({rectangle, tile_count() + tiles});
+  const Region* previous = nullptr;
+  for (Region& region : regions_) {
+    const Problem& problem = problems[region.problem];
+    if (previous != nullptr && previous->m == region.m) {
+      region.tiling = previous->tiling;
+    } else {
+      const double share = estimate_nanoseconds(problem) / nanoseconds;
+      const int sharing = std::min(static_cast<int>(std::ceil(4 * share * workers_)), workers_);
+      region.tiling =
+          fitted(tiling ? *tiling : choose_tiling(problem, isa_, sharing, workers_), problem);
+      scratch_per_worker_ =
+          std::max(scratch_per_worker_, TileWorker::scratch_bytes(problem, region.tiling, isa_));
+    }
+    region.end = (previous != nullptr ? previous->end : 0) +
+                 ceil_div(region.m, region.tiling.m) * ceil_div(region.n, region.tiling.n);
+    previous = &region;
   }
   workers_ = static_cast<int>(std::clamp<int64_t>(tile_count(), 1, workers_));
 
-  scratch_per_worker_ = scratch_needed(tiling_, depth);
-  if (scratch_per_worker_ > scratch_allowed_per_worker(workers_)) {
+  if (tiling && scratch_per_worker_ > scratch_allowed_per_worker(workers_)) {
     fail(
         "tiling {} needs {} KiB of scratch memory a thread, and the limit with {} threads is {} "
         "KiB",
-        to_string(tiling_), scratch_per_worker_ >> 10, workers_,
+        to_string(regions_[0].tiling), scratch_per_worker_ >> 10, workers_,
         scratch_allowed_per_worker(workers_) >> 10);
   }
 }
 
-Task Plan::tile(int64_t index) const {
-  const auto region = std::ranges::upper_bound(regions_, index, {}, &Region::end);
-  const Task& whole = region->rectangle;
-  const int64_t rows = ceil_div(whole.rows.size, tiling_.m);
-  const int64_t columns = ceil_div(whole.columns.size, tiling_.n);
-  const auto at = tiling_.swizzle.locate(index - (region->end - rows * columns), rows, columns);
-  return {whole.problem, whole.rows.piece(at.row, tiling_.m),
-          whole.columns.piece(at.column, tiling_.n)};
+const Plan::Region& Plan::region_of(int64_t tile) const {
+  return *std::ranges::upper_bound(regions_, tile, {}, &Region::end);
+}
+
+Task Plan::tile(const Region& region, int64_t index) {
+  const Tiling& tiling = region.tiling;
+  const int64_t rows = ceil_div(region.m, tiling.m);
+  const int64_t columns = ceil_div(region.n, tiling.n);
+  const auto at = tiling.swizzle.locate(index - (region.end - rows * columns), rows, columns);
+  return {region.problem, Range{0, region.m}.piece(at.row, tiling.m),
+          Range{0, region.n}.piece(at.column, tiling.n)};
 }
 
 }  // namespace nibblas

@@ -15,35 +15,37 @@ namespace nibblas {
 inline constexpr int64_t kSharedScratch = int64_t{256} << 20;
 inline constexpr int64_t kScratchPerThread = int64_t{2} << 20;
 
-/// Rectangles of output cut into an ordered list of tiles. A plan holds no pointers: it can be run
-/// again on any problems of the same shapes.
+/// Problems cut into an ordered list of tiles, the largest problem first so that the threads finish
+/// together. A plan holds no pointers: it can be run again on problems of the same kinds and
+/// shapes.
 class Plan {
  public:
-  /// `depth` is the largest K among the problems. Throws ValueError if `tiling` is not legal.
-  Plan(std::span<const Task> rectangles, int64_t depth, const std::optional<Tiling>& tiling,
+  /// Throws ValueError if `tiling` is not legal.
+  Plan(std::span<const Problem> problems, const std::optional<Tiling>& tiling,
        const Context& context);
+
+  /// One problem's tiles.
+  struct Region {
+    int64_t problem;
+    int64_t m;
+    int64_t n;
+    Tiling tiling;  ///< No larger than the problem needs.
+    int64_t end;    ///< The number of tiles in this region and those before it.
+  };
 
   Isa isa() const { return isa_; }
   int workers() const { return workers_; }
-  /// No larger than the rectangles need.
-  const Tiling& tiling() const { return tiling_; }
-  int64_t depth() const { return depth_; }
   int64_t scratch_per_worker() const { return scratch_per_worker_; }
+  std::span<const Region> regions() const { return regions_; }
 
   int64_t tile_count() const { return regions_.empty() ? 0 : regions_.back().end; }
-  Task tile(int64_t index) const;
+  const Region& region_of(int64_t tile) const;
+  static Task tile(const Region& region, int64_t index);
 
  private:
-  struct Region {
-    Task rectangle;
-    int64_t end;  // the number of tiles in this region and those before it
-  };
-
   Isa isa_;
   int workers_;
-  Tiling tiling_;
-  int64_t depth_;
-  int64_t scratch_per_worker_;
+  int64_t scratch_per_worker_ = 0;
   std::vector<Region> regions_;
 };
 

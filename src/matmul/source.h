@@ -1,39 +1,34 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 
-#include "formats/block_matrix.h"
+#include "formats/matrix.h"
 #include "matmul/packed.h"
-#include "nibblas/matmul.h"
+#include "matmul/prefetch.h"
+#include "matmul/survey.h"
+#include "nibblas/context.h"
 
 namespace nibblas {
 
-/// An operand as the driver reads it: packed already, or still the caller's bytes.
-struct Source {
-  BlockMatrix matrix;  ///< Only its format and sizes hold once `packed` is set.
-  std::optional<PackedPanels> packed = {};
-
-  /// The panels of this part, packed into `scratch` if they do not exist yet.
-  PackedPanels slab(Isa isa, Range rows, Range blocks, const PackedPanels& scratch) const {
-    if (packed) return packed->from(rows.begin / kPanelRows, blocks.begin);
-    if (blocks.size > 0) pack_panels(isa, matrix, rows, blocks, scratch);
-    return scratch;
-  }
-
-  /// Packs the whole operand into `panels`, in parallel, and reads it from there from now on.
-  void pack_into(const PackedPanels& panels, Isa isa, const Context& context);
-};
-
-struct Prepacked::Storage {
-  Source source;
-  std::shared_ptr<void> memory;
-  int64_t bytes = 0;
-};
-
 enum class Side { left, right };
 
-/// Checks that `view` is a matrix blocked along the K of this side.
-Source make_source(const BlockView& view, Side side);
+/// An operand as the driver reads it: packed already, or still the caller's bytes.
+struct Source {
+  Matrix matrix;  ///< Only its types, sizes and global scales hold once `packed` is set.
+  std::optional<PackedPanels> packed = {};
+
+  /// The surveyed panels of this part, packed into `scratch` if they do not exist yet. Their flags
+  /// may also tell of other blocks of the same rows.
+  PackedPanels slab(Isa isa, Survey survey, Range rows, Range blocks,
+                    const PackedPanels& scratch) const;
+
+  /// The elements that slab() would read. Their few scales are fetched at once.
+  Prefetch prefetch(Range rows, Range blocks) const;
+
+  bool is_k_outer() const { return !packed && matrix.is_k_outer(); }
+
+  /// Packs the whole operand into `panels`, in parallel, and reads it from there from now on.
+  void pack_into(const PackedPanels& panels, Survey survey, Isa isa, const Context& context);
+};
 
 }  // namespace nibblas

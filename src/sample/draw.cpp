@@ -3,10 +3,13 @@
 #include <cstring>
 #include <numbers>
 
+#include "core/check.h"
 #include "core/names.h"
 #include "core/parallel.h"
-#include "formats/block_matrix.h"
-#include "formats/element_casts.h"
+#include "formats/block_views.h"
+
+#include "formats/matrix.h"
+#include "nibblas/quantize.h"
 #include "nibblas/sample.h"
 
 namespace nibblas {
@@ -14,7 +17,8 @@ namespace {
 
 constexpr Named kKinds[] = {{"sample"},   {"full"},      {"wide"},
                             {"gaussian"}, {"student-t"}, {"outliers"}};
-constexpr int kBlock = 32;
+constexpr int kStreamLength = 32;   // of values
+constexpr int64_t kBandRows = 128;  // a cache line of codes when rows lie side by side
 
 /// SplitMix64. Each block has a stream of its own, so blocks can be drawn in any order.
 class Random {
@@ -46,77 +50,104 @@ class Random {
   uint64_t state_;
 };
 
-struct Block {
-  uint8_t codes[kBlock];
-  uint8_t scale;
-};
-
-Block draw_codes(const MinifloatCast& encode, SampleData data, Random random) {
-  const uint32_t signs[] = {encode(-1), 0, encode(1)};
-  Block block{};
-  for (uint8_t& code : block.codes) {
-    code = data == SampleData::sample ? signs[random.below(3)] : random.below(16);
-  }
-  block.scale = data == SampleData::wide ? 67 + random.below(121) : 127 + random.below(3);
-  return block;
-}
-
-Block draw_quantized(const MinifloatCast& encode, SampleData data, Random random, Random channels) {
-  float values[kBlock];
-  float largest = 0;
-  for (float& value : values) {
-    value = random.bell(data != SampleData::gaussian);
-    if (data == SampleData::outliers && channels.below(100) == 0) {
-      value *= 20 + 80 * channels.uniform();
-    }
-    largest = std::max(largest, std::abs(value));
-  }
-  const MxScaleRule rule{.element_exponent = encode.type.largest_exponent()};
-  Block block{};
-  block.scale = rule.scale(largest);
-  for (int i = 0; i < kBlock; ++i) {
-    block.codes[i] = encode(values[i] * rule.factor(block.scale));
-  }
-  return block;
-}
-
-void put_block(const BlockTensor& tensor, const BlockMatrix& matrix, int64_t row, int64_t index,
-               const Block& block) {
-  static_cast<uint8_t*>(tensor.scales)[matrix.scale_map.offset(row, index)] = block.scale;
-  auto* codes = static_cast<uint8_t*>(tensor.codes.data);
-  const Range depth = Range{0, matrix.depth}.piece(index, kBlock);
-  for (int64_t i = 0; i < depth.size; ++i) {
-    const int64_t offset = matrix.code_offset(row, depth.begin + i);
-    codes[offset / 2] |= block.codes[i] << offset % 2 * 4;
-  }
-}
-
-BlockTensor draw_matrix(const BlockSpec& spec, SampleData data, Random random,
-                        const Context& context) {
-  constexpr int64_t kBandRows = 128;  // a cache line of codes when rows lie side by side
-  BlockTensor tensor(spec);
-  const BlockMatrix matrix = as_matrix(tensor, "a sample");
-  std::memset(tensor.codes.data, 0, spec.code_bytes());
-  std::memset(tensor.scales, 0, spec.scale_bytes());
-  if (matrix.depth == 0) return tensor;
-  const MinifloatCast encode = minifloat_cast(element_dtype(spec.format), true);
-  const Random channels = random.branch(~uint64_t{0});
-  const int workers = workers_for(5.0 * static_cast<double>(element_count(spec.shape)), context);
-
+/// Calls visit(row, block, its stream) for each block of `length` elements, in parallel.
+template <class Visit>
+void for_each_block(const Matrix& matrix, int length, Random random, const Context& context,
+                    Visit visit) {
+  if (matrix.depth == 0) return;
+  const int workers = workers_for(5.0 * static_cast<double>(matrix.rows * matrix.depth), context);
   parallel_for(ceil_div(matrix.rows, kBandRows), workers, context, [&](int64_t band, int) {
     const Range rows = Range{0, matrix.rows}.piece(band, kBandRows);
-    for (int64_t index = 0; index < matrix.blocks(); ++index) {
+    for (int64_t index = 0; index * length < matrix.depth; ++index) {
       for (int64_t row = rows.begin; row < rows.end(); ++row) {
-        const Random stream = random.branch(row).branch(index);
-        put_block(tensor, matrix, row, index,
-                  data >= SampleData::gaussian
-                      ? draw_quantized(encode, data, stream, channels.branch(index))
-                      : draw_codes(encode, data, stream));
+        visit(row, index, random.branch(row).branch(index));
       }
     }
   });
+}
+
+uint32_t draw_code(const BlockFormat& format, SampleData data, Random& random) {
+  const Minifloat& element = format.element;
+  const uint32_t sign = element.sign_bit();
+  if (data == SampleData::sample) {
+    const uint32_t one = element.encode_magnitude(1);
+    const uint32_t codes[] = {format.dtype == DType::int8 ? 256 - one : one | sign, 0, one};
+    return codes[random.below(3)];
+  }
+  const uint32_t count = element.largest_code + 1;
+  const uint32_t drawn = random.below(2 * count);
+  return drawn < count ? drawn : (drawn - count) | sign;
+}
+
+uint32_t draw_scale(DType type, SampleData data, Random& random) {
+  const bool wide = data == SampleData::wide;
+  if (type == DType::e8m0) return wide ? 67 + random.below(121) : 127 + random.below(3);
+  const bool is_e4m3 = type == DType::e4m3;
+  const uint32_t one = is_e4m3 ? 0x38 : 0xC0;
+  const uint32_t binade = is_e4m3 ? 8 : 4;
+  if (data == SampleData::sample) return one + binade * random.below(3);
+  const uint32_t byte =
+      wide ? random.below(is_e4m3 ? 0x7F : 0xFF) : one + random.below(2 * binade + 1);
+  return is_e4m3 ? byte : byte | random.below(1 << 24) << 8;
+}
+
+void draw_codes(const BlockTensor& tensor, SampleData data, Random random, const Context& context) {
+  const Matrix matrix = as_matrix(tensor, "a sample");
+  const BlockFormat& format = *matrix.format;
+  auto* codes = static_cast<uint8_t*>(tensor.codes.data);
+  auto* scales = static_cast<uint8_t*>(tensor.scales);
+  std::memset(codes, 0, tensor.spec().code_bytes());
+  std::memset(scales, 0, tensor.spec().scale_bytes());
+  if (matrix.globals != nullptr) {
+    std::fill_n(static_cast<float*>(tensor.global_scale.data),
+                element_count(tensor.global_scale.shape), 1);
+  }
+  for_each_block(
+      matrix, format.block_size, random, context, [&](int64_t row, int64_t block, Random stream) {
+        for (int64_t k = block * format.block_size; k < (block + 1) * format.block_size; ++k) {
+          const uint32_t code = draw_code(format, data, stream);
+          const int64_t bit = matrix.offset(row, k) * matrix.bits;
+          if (k < matrix.depth) codes[bit / 8] |= code << bit % 8;
+        }
+        const uint32_t scale = draw_scale(format.scale_dtype, data, stream);
+        uint8_t* to = scales + matrix.scale_map.offset(row, block);
+        if (format.scale_dtype == DType::hif4_scale) {
+          store<uint16_t>(to, scale);
+          store<uint16_t>(to + matrix.scale_half_stride, scale >> 16);
+        } else {
+          *to = scale;
+        }
+      });
+}
+
+Tensor draw_values(const Dims& shape, int k_axis, SampleData data, Random random,
+                   const Context& context) {
+  Tensor tensor(DType::float32, shape);
+  const Matrix matrix = as_matrix(tensor, k_axis);
+  const Random all_channels = random.branch(~uint64_t{0});
+  for_each_block(matrix, kStreamLength, random, context,
+                 [&](int64_t row, int64_t index, Random stream) {
+                   Random channels = all_channels.branch(index);
+                   const Range depth = Range{0, matrix.depth}.piece(index, kStreamLength);
+                   for (int64_t k = depth.begin; k < depth.end(); ++k) {
+                     float value = stream.bell(data != SampleData::gaussian);
+                     if (data == SampleData::outliers && channels.below(100) == 0)
+                       value *= 20 + 80 * channels.uniform();
+                     static_cast<float*>(tensor.data)[matrix.offset(row, k)] = value;
+                   }
+                 });
   return tensor;
 }
+
+void check_matrix(const Dims& shape) {
+  if (shape.size() != 2) fail("a sample must be a matrix, not of shape {}", to_string(shape));
+}
+
+SampleData kind_for(Role role, SampleData data) {
+  return role == Role::b && data == SampleData::outliers ? SampleData::student_t : data;
+}
+
+Random stream_for(Role role, uint64_t seed) { return Random(seed).branch(role == Role::a ? 0 : 1); }
 
 }  // namespace
 
@@ -128,9 +159,39 @@ SampleData parse_sample_data(std::string_view text) {
 
 SampleOperands draw_operands(const BlockSpec& a, const BlockSpec& b, SampleData data, uint64_t seed,
                              const Context& context) {
-  const SampleData weights = data == SampleData::outliers ? SampleData::student_t : data;
-  return {draw_matrix(a, data, Random(seed).branch(0), context),
-          draw_matrix(b, weights, Random(seed).branch(1), context)};
+  return {draw_operand(a, Role::a, data, seed, context),
+          draw_operand(b, Role::b, data, seed, context)};
+}
+
+BlockTensor draw_operand(const BlockSpec& spec, Role role, SampleData data, uint64_t seed,
+                         const Context& context) {
+  check_matrix(spec.shape);
+  BlockTensor tensor(spec);
+  if (data < SampleData::gaussian) {
+    draw_codes(tensor, data, stream_for(role, seed), context);
+  } else {
+    quantize(
+        draw_values(spec.shape, tensor.axis, kind_for(role, data), stream_for(role, seed), context),
+        tensor, {}, context);
+  }
+  return tensor;
+}
+
+Tensor draw_operand(DType dtype, const Dims& shape, int k_axis, Role role, SampleData data,
+                    uint64_t seed, const Context& context) {
+  check_matrix(shape);
+  check_float(dtype, "a sample");
+  if (dtype == DType::float16 && data == SampleData::wide) fail("wide data does not fit float16");
+  Tensor tensor(dtype, shape);
+  if (data < SampleData::gaussian) {
+    dequantize(draw_operand({Format::mxfp4, shape, k_axis}, role, data, seed, context), tensor,
+               context);
+  } else {
+    cast(draw_values(shape, normalize_axis(k_axis, 2), kind_for(role, data), stream_for(role, seed),
+                     context),
+         tensor, {}, context);
+  }
+  return tensor;
 }
 
 }  // namespace nibblas

@@ -2,25 +2,25 @@
 // and at most the product of their 2-norms. If those are under 2^24 apart, float32 holds them all.
 
 #include <algorithm>
-#include <array>
+
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <span>
+#include <variant>
 #include <vector>
 
+#include "core/check.h"
+#include "core/integer.h"
 #include "core/parallel.h"
-#include "formats/block_matrix.h"
+#include "nibblas/quantize.h"
 #include "nibblas/sample.h"
+#include "nibblas/slice.h"
 
 namespace nibblas {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-struct Row {
-  double unit = kInfinity;  ///< The lowest set bit of any element.
-  double squares = 0;
-};
 
 /// The worst of each figure among some rows.
 struct Extremes {
@@ -35,60 +35,71 @@ struct Extremes {
   }
 };
 
-std::array<Row, 16> describe_codes(const Minifloat& element) {
-  std::array<Row, 16> codes;
-  const double unit = power_of_two(element.unit_exponent());
-  for (uint32_t code = 0; code < codes.size(); ++code) {
-    const double value = std::abs(element.decode(code));
+Extremes measure_row(std::span<const float> values) {
+  double unit = kInfinity;
+  double squares = 0;
+  for (const double value : values) {
     if (value == 0) continue;
-    const int zeros = std::countr_zero(static_cast<uint64_t>(value / unit));
-    codes[code] = {unit * power_of_two(zeros), value * value};
+    if (!std::isfinite(value)) return {0, kInfinity, kInfinity};
+    const auto bits = std::bit_cast<uint64_t>(std::abs(value));
+    const uint64_t exponent = (bits >> 52) - 52 + std::countr_zero(bits | uint64_t{1} << 52);
+    unit = std::min(unit, std::bit_cast<double>(exponent << 52));
+    squares += value * value;
   }
-  return codes;
+  return {unit, std::sqrt(squares), std::sqrt(squares) / unit};
 }
 
-Extremes measure_band(const BlockMatrix& matrix, Range band) {
-  const BlockFormat& format = describe(matrix.format);
-  const std::array<Row, 16> codes = describe_codes(format.element);
-  std::vector<Row> rows(band.size);
-  for (int64_t index = 0; index < matrix.blocks(); ++index) {
-    const Range depth = Range{0, matrix.depth}.piece(index, format.block_size);
-    for (int64_t i = 0; i < band.size; ++i) {
-      Row block;
-      for (int64_t k = depth.begin; k < depth.end(); ++k) {
-        const Row& code = codes[matrix.code(band.begin + i, k)];
-        block = {std::min(block.unit, code.unit), block.squares + code.squares};
-      }
-      const double scale = power_of_two(matrix.scale(band.begin + i, index) - kE8M0Bias);
-      rows[i] = {std::min(rows[i].unit, block.unit * scale),
-                 rows[i].squares + block.squares * scale * scale};
-    }
-  }
-  Extremes worst;
-  for (const Row& row : rows) {
-    worst.include({row.unit, std::sqrt(row.squares), std::sqrt(row.squares) / row.unit});
-  }
-  return worst;
+void widen(const BlockView& rows, const Tensor& to, const Context& context) {
+  // Global scales come after the sum.
+  static constexpr float kOne = 1;
+  BlockView unscaled = rows;
+  if (rows.format == Format::nvfp4) unscaled.global_scale = {&kOne, DType::float32, {1, 1}};
+  dequantize(unscaled, to, context);
 }
 
-Extremes measure(const BlockMatrix& matrix, const Context& context) {
+void widen(const TensorView& rows, const Tensor& to, const Context& context) {
+  cast(rows, to, {}, context);
+}
+
+/// `view` is [rows, K].
+template <class View>
+Extremes measure_rows(const View& view, const Dims& shape, const Context& context) {
   constexpr int64_t kBandRows = 128;
-  if (matrix.depth == 0) return {};
-  const int workers = workers_for(2.0 * static_cast<double>(matrix.rows * matrix.depth), context);
+  const int64_t depth = shape[1];
+  if (depth == 0) return {};
+  const int workers = workers_for(2.0 * static_cast<double>(element_count(shape)), context);
   std::vector<Extremes> worst(workers);
-  parallel_for(ceil_div(matrix.rows, kBandRows), workers, context, [&](int64_t band, int worker) {
-    worst[worker].include(measure_band(matrix, Range{0, matrix.rows}.piece(band, kBandRows)));
+  parallel_for(ceil_div(shape[0], kBandRows), workers, context, [&](int64_t band, int worker) {
+    const Range rows = Range{0, shape[0]}.piece(band, kBandRows);
+    const Tensor values(DType::float32, {rows.size, depth});
+    widen(slice(view, 0, rows.begin, rows.end()), values, {.threads = 1, .isa = context.isa});
+    for (int64_t row = 0; row < rows.size; ++row) {
+      worst[worker].include(
+          measure_row(std::span(static_cast<float*>(values.data) + row * depth, depth)));
+    }
   });
   for (const Extremes& other : worst) worst[0].include(other);
   return worst[0];
 }
 
+Extremes measure(const Operand& operand, Role role, const Context& context) {
+  const Dims shape = shape_of(operand);
+  if (shape.size() != 2) fail("an operand must be a matrix, not of shape {}", to_string(shape));
+  const auto of = [&](const auto& view, bool k_inner) {
+    return k_inner ? measure_rows(view, shape, context)
+                   : measure_rows(view.transposed(), shape.transposed(), context);
+  };
+  if (const auto* blocks = std::get_if<BlockView>(&operand)) return of(*blocks, blocks->axis == 1);
+  if (const auto* dense = std::get_if<TensorView>(&operand)) return of(*dense, role == Role::a);
+  fail<TypeError>("a prepacked operand cannot be measured");
+}
+
 }  // namespace
 
-bool sums_are_exact_in_float32(const BlockView& a, const BlockView& b, const Context& context) {
+bool sums_are_exact_in_float32(const Operand& a, const Operand& b, const Context& context) {
   constexpr double kMargin = 1.001;  // for the rounding of the norms
-  const Extremes x = measure(as_matrix(a, "a"), context);
-  const Extremes y = measure(as_matrix(b, "b"), context);
+  const Extremes x = measure(a, Role::a, context);
+  const Extremes y = measure(b, Role::b, context);
   return x.norm_in_units * y.norm_in_units * kMargin <= 0x1p24 &&
          x.unit * y.unit >= std::numeric_limits<float>::min() &&
          x.norm * y.norm * kMargin <= std::numeric_limits<float>::max();

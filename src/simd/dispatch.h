@@ -6,10 +6,10 @@
 
 /// The version of `function` for `isa`. Use it under HWY_ONCE.
 #if defined(__x86_64__)
-#define NIBBLAS_DISPATCH(isa, function)                      \
-  ((isa) == Isa::avx512_vnni ? N_AVX3::function              \
-   : (isa) == Isa::portable  ? HWY_STATIC_DISPATCH(function) \
-                             : N_AVX2::function)
+#define NIBBLAS_DISPATCH(isa, function)                                                   \
+  ((isa) == Isa::avx512_vnni || (isa) == Isa::avx512_bf16 ? N_AVX3::function              \
+   : (isa) == Isa::portable                               ? HWY_STATIC_DISPATCH(function) \
+                                                          : N_AVX2::function)
 #else
 #define NIBBLAS_DISPATCH(isa, function) (static_cast<void>(isa), HWY_STATIC_DISPATCH(function))
 #endif

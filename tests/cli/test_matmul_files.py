@@ -35,6 +35,54 @@ def test_one_operand_may_be_in_parts(cli, product, kind, sizes):
     np.testing.assert_array_equal(np.load("y.npy"), product[0])
 
 
+def test_dense_activations_with_an_epilogue(cli, product):
+    y, _ = product
+    np.save("r.npy", y)
+    job = JOB.replace("a.safetensors", "a.npy")
+    assert "A: float32 [M, K]" in cli(f"{job} --accumulate exact --residual r.npy --output y.npy")
+    np.testing.assert_array_equal(np.load("y.npy"), 2 * y, strict=True)
+
+
+@pytest.mark.parametrize("groups", ["--group-sizes 2,0,3", "--group-ends ends.bin"])
+def test_experts(cli, noise, groups):
+    x, w, bias = noise(5, 40), noise(3, 6, 40), noise(3, 6)
+    np.array([2, 2, 5], np.int64).tofile("ends.bin")
+    np.save("x.npy", x)
+    w.tofile("w.bin")
+    bias.tofile("bias.bin")
+    weights = "--b w.bin --b-format fp32 --n 6 --trans-b --bias bias.bin"
+    cli(f"matmul --a x.npy {weights} {groups} --output y.npy")
+    experts = [0, 0, 2, 2, 2]
+    expected = np.einsum("mk,mnk->mn", x, w[experts]) + bias[experts]
+    np.testing.assert_allclose(np.load("y.npy"), expected, rtol=1e-4, atol=1e-4)
+
+
+def test_batches_broadcast(cli, noise):
+    x, w = noise(2, 1, 5, 40), noise(3, 40, 6)
+    np.save("x.npy", x)
+    np.save("w.npy", w)
+    cli("matmul --a x.npy --b w.npy --output y.npy")
+    np.testing.assert_allclose(np.load("y.npy"), x @ w, rtol=1e-4, atol=1e-4)
+    assert "[2, 3, 5, 3]" in cli(
+        "matmul --a x.npy --b w.npy --activation swiglu_oai --output y.npy"
+    )
+
+
+@pytest.mark.parametrize("data", ["sample", "full", "wide", "gaussian"])
+@pytest.mark.parametrize("formats", ["mxfp8 nvfp4", "bf16 hif4", "mxint8 mxfp6_e3m2"])
+def test_sample_writes_golden_files_for_any_pair(cli, formats, data):
+    a, b = formats.split()
+    flags = f"--m 5 --n 6 --k 70 --a-format {a} --b-format {b} --layout ascend --out-dtype fp32"
+    cli(f"sample {flags} --data {data}")
+    files = "--a input/x1_gm.bin --b input/x2_gm.bin --b-scale input/x2_scale_gm.bin"
+    files += " --a-scale input/x1_scale_gm.bin" * (a != "bf16")
+    files += " --b-global-scale input/x2_global_scale_gm.bin" * (b == "nvfp4")
+    cli(f"matmul {flags} {files} --accumulate exact --output y.bin")
+    golden = np.fromfile("output/golden.bin", np.float32)
+    assert np.isfinite(golden).all() and golden.any()
+    np.testing.assert_array_equal(np.fromfile("y.bin", np.float32), golden)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -44,8 +92,11 @@ def test_one_operand_may_be_in_parts(cli, product, kind, sizes):
         ("matmul", "matmul --a-scale-order k-outer", "contradicts --scale-order"),
         ("matmul", "matmul --bias q.safetensors:b --bias-dtype bf16", "contradicts --bias-dtype"),
         ("--trans-b", "", "give --trans-b, or quantize with --axis 0"),
-        ("a.safetensors", "a.npy", "quantize it first"),
-        ("a.safetensors", "a.bin", "give --a-scale"),
+        ("a.safetensors", "a.npy --a-format mxfp4", "give --a-scale"),
+        ("matmul", "matmul --a-global-scale 2", "goes with --a-scale"),
+        ("matmul", "matmul --group-sizes 2,3", "[E, K, N]"),
+        ("a.safetensors", "a.bin --a-format mxfp4 --a-layout plain --m 5", "give --a-scale"),
+        ("a.safetensors", "a.bin", "give --format"),
         (":w", "", "holds 2 tensors: name one"),
     ],
 )

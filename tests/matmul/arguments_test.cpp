@@ -29,7 +29,11 @@ TEST_F(MatmulArguments, ShapesMustAgree) {
   EXPECT_ERROR(matmul(a, BlockTensor({Format::mxfp4, {32, 6}, 0}), out), ValueError,
                "[4, 64] and b has shape [32, 6]");
   EXPECT_ERROR(matmul(a, b, out.transposed()), ValueError, "out has shape [6, 4]");
-  EXPECT_ERROR(matmul(BlockTensor({Format::mxfp4, {64}}), b, out), ValueError, "must be a matrix");
+  EXPECT_ERROR(matmul(Tensor(DType::float32, {}), b, out), ValueError, "a has no axes");
+  EXPECT_ERROR(matmul_shape({2, 4, 64}, {3, 64, 6}), ValueError, "do not broadcast");
+  EXPECT_ERROR(matmul_shape({4, 64}, {64, 5}, Activation::swiglu_oai), ValueError, "an even N");
+  EXPECT_ERROR(matmul(a, b, out, {.residual = Tensor(DType::float32, {3, 6})}), ValueError,
+               "residual has shape [3, 6]");
   EXPECT_ERROR(matmul(a, b, out, {.bias = Tensor(DType::float32, {4})}), ValueError,
                "bias has shape [4]");
 }
@@ -37,7 +41,7 @@ TEST_F(MatmulArguments, ShapesMustAgree) {
 TEST_F(MatmulArguments, TypesMustFit) {
   EXPECT_ERROR(matmul(a, b, Tensor(DType::e2m1, {4, 6})), TypeError, "out must be float32");
   EXPECT_ERROR(matmul(a, b, out, {.bias = Tensor(DType::e2m1, {6})}), TypeError, "bias must be");
-  EXPECT_ERROR(matmul(BlockTensor({Format::mxfp8, {4, 64}}), b, out), TypeError, "a is mxfp8");
+  EXPECT_ERROR(matmul(Tensor(DType::e4m3, {4, 64}), b, out), TypeError, "a must be float32");
   EXPECT_ERROR(matmul(pack(b), b, out), TypeError, "only the right operand");
 }
 

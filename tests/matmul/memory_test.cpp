@@ -24,13 +24,28 @@ TEST(MatmulMemory, APrepackedOperandStaysNearTheSizeOfItsInput) {
   }
 }
 
+Problem problem_of(Compute compute, int64_t m, int64_t n, int64_t k, bool k_inner = true) {
+  const Format format = compute == Compute::int8_exact ? Format::mxfp4 : Format::mxint8;
+  const auto source = [&](int64_t rows) {
+    const BlockSpec spec{format, k_inner ? Dims{rows, k} : Dims{k, rows}, k_inner ? 1 : 0};
+    const TensorView dense(nullptr, DType::float32, spec.shape);
+    return Source{compute >= Compute::float32 && rows == n
+                      ? as_matrix(dense, spec.axis)
+                      : as_matrix(BlockView(spec, nullptr, nullptr), "x")};
+  };
+  return {source(m), source(n), compute};
+}
+
 TEST(MatmulMemory, DefaultTilesFitTheScratchLimitForAnyShapeAndThreadCount) {
   Random random(1);
   const auto size = [&] { return int64_t{random.between(1, 1000)} << random.between(0, 16); };
   for (int i = 0; i < 2000; ++i) {
-    const Task whole{0, {0, size()}, {0, size()}};
+    const Compute compute =
+        random.among({Compute::int8_exact, Compute::int8, Compute::float32, Compute::float64});
+    const Problem whole = problem_of(compute, random.coin() ? size() : random.between(1, 40),
+                                     size(), size(), random.coin());
     const int threads = random.among({1, 2, 7, 8, 9, 64, 192, 1024});
-    const Plan plan({&whole, 1}, size(), {}, {.threads = threads});
+    const Plan plan({&whole, 1}, {}, {.threads = threads});
     ASSERT_LE(plan.workers(), threads);
     ASSERT_LE(plan.workers() * plan.scratch_per_worker(),
               kSharedScratch / 2 + threads * kScratchPerThread);
@@ -38,8 +53,8 @@ TEST(MatmulMemory, DefaultTilesFitTheScratchLimitForAnyShapeAndThreadCount) {
 }
 
 TEST(MatmulMemory, ATilingOverTheScratchLimitIsRefused) {
-  const Task whole{0, {0, 8192}, {0, 8192}};
-  EXPECT_ERROR(Plan({&whole, 1}, 8192, Tiling{8192, 8192, 1024}, {}), ValueError, "scratch memory");
+  const Problem whole = problem_of(Compute::int8_exact, 8192, 8192, 8192);
+  EXPECT_ERROR(Plan({&whole, 1}, Tiling{8192, 8192, 1024}, {}), ValueError, "scratch memory");
 }
 
 int64_t peak_resident_bytes() {

@@ -36,7 +36,7 @@ TEST_P(MatmulTiers, EverySpanWithTheLargestValues) {
       }
     }
   }
-  EXPECT_EQ(seen.size(), int8_kernel(GetParam()).paired ? 2U : 3U);
+  EXPECT_EQ(seen.size(), kernels_for(GetParam()).integers.exact.paired ? 2U : 3U);
 }
 
 TEST_P(MatmulTiers, TheInt32LimitInTheLongestPanel) {
@@ -78,7 +78,7 @@ TEST_P(MatmulTiers, ZeroBlocksDoNotWidenASpan) {
     a.scale(row, 1) = 0;
     a.scale(row, 2) = 254;
   }
-  const char* fastest = int8_kernel(GetParam()).paired ? "shifted" : "folded";
+  const char* fastest = kernels_for(GetParam()).integers.exact.paired ? "shifted" : "folded";
   EXPECT_THAT(tiers_used(a, a, context()), ElementsAre(fastest));
   EXPECT_TRUE(matches_reference(a, a, context()));
 }

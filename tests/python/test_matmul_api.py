@@ -39,10 +39,65 @@ def test_errors_name_the_argument_and_the_shapes():
         A @ W
     with pytest.raises(ValueError, match=r"a has shape \[37, 64\] and b has shape \[300, 53\]"):
         A[:, :64] @ W.T
-    with pytest.raises(TypeError, match="a must be a BlockTensor, not ndarray"):
-        EXACT @ W.T
+    with pytest.raises(TypeError, match="a must be float32, bfloat16 or float16, not float64"):
+        np.ones((2, 300)) @ W.T
+    with pytest.raises(TypeError, match="b must be a NumPy array, a torch tensor or a BlockTensor"):
+        A @ [1.0]
+    with pytest.raises(ValueError, match="accumulate"):
+        nb.matmul(A, W.T, accumulate="kahan")
     with pytest.raises(TypeError, match="out_dtype must be float32"):
         nb.matmul(A, W.T, out_dtype="int8")
+
+
+@pytest.mark.parametrize("format", nb.FORMATS)
+def test_weight_only_in_the_activations_type(format):
+    x = spread_normal(6, 300, binades=2).astype(bf16).reshape(2, 3, 300)
+    options = {"global_scale": 1.0} if format == "nvfp4" else {}
+    w = nb.quantize(spread_normal(48, 300, binades=2), format, **options)
+    exact = x.astype(np.float64) @ nb.dequantize(w).T
+    y = x @ w.T
+    assert y.dtype == bf16
+    np.testing.assert_allclose(y.astype(np.float64), exact, rtol=2**-8, atol=1e-3)
+    np.testing.assert_array_equal(x @ nb.pack(w.T), y, strict=True)
+    np.testing.assert_array_equal(x[1, 2] @ w.T, y[1, 2], strict=True)
+    np.testing.assert_array_equal(
+        nb.matmul(x, w.T, out_dtype="float32", accumulate="exact"), exact.astype(np.float32)
+    )
+
+
+def test_dense_types_promote_as_in_numpy():
+    x = np.arange(6, dtype=np.float16).reshape(2, 3)
+    np.testing.assert_array_equal(nb.matmul(x, x.T), x @ x.T, strict=True)
+    assert nb.matmul(x, x.T.astype(bf16)).dtype == np.float32
+    packed = nb.pack(x.T)
+    assert packed.format == "float16"
+    assert (A[:, :3] @ packed).dtype == np.float16
+
+
+def test_a_mixture_of_experts():
+    x = spread_normal(5, 64, binades=1)
+    w = nb.quantize(spread_normal(4 * 6, 64, binades=1).reshape(4, 6, 64), "mxfp4")
+    bias = spread_normal(4, 6, binades=1)
+    experts = [1, 1, 1, 3, 3]
+    sums = np.einsum("mk,mnk->mn", x, nb.dequantize(w)[experts].astype(np.float64)) + bias[experts]
+    gate, up = np.minimum(sums[:, ::2], 7), np.clip(sums[:, 1::2], -7, 7)
+    expected = gate / (1 + np.exp(-1.702 * gate)) * (up + 1) + x[:, :3]
+    options = {"activation": "swiglu_oai", "residual": x[:, :3]}
+    y = nb.grouped_matmul(x, w.mT, [0, 3, 0, 2], bias, **options)
+    np.testing.assert_allclose(y, expected, rtol=1e-4, atol=1e-5)
+    packed = nb.pack(w.mT)
+    ends = np.array([0, 3, 3, 5], np.int32)
+    again = nb.grouped_matmul(x, packed, group_ends=ends, bias=bias, **options)
+    np.testing.assert_array_equal(again, y, strict=True)
+    np.testing.assert_array_equal(x @ packed[-1], x @ w[3].T)
+    assert len(list(packed)) == 4
+
+    with pytest.raises(TypeError, match="either group_sizes or group_ends"):
+        nb.grouped_matmul(x, packed)
+    with pytest.raises(TypeError, match="group_sizes must hold integers"):
+        nb.grouped_matmul(x, packed, [0, 2.5, 0, 2.5])
+    with pytest.raises(ValueError, match="cover 4 rows, but a has 5"):
+        nb.grouped_matmul(x, packed, [1, 1, 1, 1])
 
 
 def endless():

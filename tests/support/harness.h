@@ -26,7 +26,8 @@
 namespace nibblas::test {
 
 #if defined(__x86_64__)
-inline constexpr Isa kBuiltIsas[] = {Isa::portable, Isa::avx2, Isa::avx_vnni, Isa::avx512_vnni};
+inline constexpr Isa kBuiltIsas[] = {Isa::portable, Isa::avx2, Isa::avx_vnni, Isa::avx512_vnni,
+                                     Isa::avx512_bf16};
 #else
 inline constexpr Isa kBuiltIsas[] = {Isa::portable, Isa::neon_dot};
 #endif

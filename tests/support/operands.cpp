@@ -84,8 +84,7 @@ testing::AssertionResult same_bits(const TensorView& actual, std::span<const flo
 
 Tensor multiply(const Operand& a, const Operand& b, const Context& context,
                 const MatmulOptions& options) {
-  const auto shape = [](const auto& operand) -> Dims { return operand.shape(); };
-  Tensor out(DType::float32, {std::visit(shape, a)[0], std::visit(shape, b)[1]});
+  Tensor out(DType::float32, matmul_shape(shape_of(a), shape_of(b), options.activation));
   std::memset(out.data, 0xFF, out.bytes());
   matmul(a, b, out, options, context);
   return out;

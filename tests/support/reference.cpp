@@ -57,6 +57,13 @@ float dot(const Matrix& a, int64_t a_row, const Matrix& b, int64_t b_row) {
   return mpfr_get_flt(sum, MPFR_RNDN);
 }
 
+float dot(const double* a, const double* b, int64_t length) {
+  MPFR_DECL_INIT(sum, 704);  // products span 2^-298 to 2^286
+  mpfr_set_zero(sum, 1);
+  for (int64_t k = 0; k < length; ++k) mpfr_add_d(sum, sum, a[k] * b[k], MPFR_RNDN);
+  return mpfr_get_flt(sum, MPFR_RNDN);
+}
+
 std::vector<float> product(const Matrix& a, const Matrix& b) {
   std::vector<float> result;
   for (int64_t i = 0; i < a.rows; ++i) {

@@ -36,6 +36,9 @@ double value(Element element, uint8_t code);
 /// The dot product of one row of each, rounded once to float32.
 float dot(const Matrix& a, int64_t a_row, const Matrix& b, int64_t b_row);
 
+/// The exact dot product of values whose products float64 holds, rounded once to float32.
+float dot(const double* a, const double* b, int64_t length);
+
 /// Every row of `a` times every row of `b`.
 std::vector<float> product(const Matrix& a, const Matrix& b);
 

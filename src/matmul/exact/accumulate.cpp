@@ -101,9 +101,9 @@ void round_to_float(const MicroSums from, float* to, int64_t pitch) {
 
 // Each addition errs by at most 2^-53 of its result, and n results whose squares add up to S add
 // up to at most sqrt(n S). Taking four times that covers the rounding of the bound itself.
-void find_open_sums(const MicroSums& from, int64_t additions,
+void find_open_sums(const MicroSums& from, double additions,
                     uint16_t (&open)[kMicroPanels][kPanelRows]) {
-  const V factor = hn::Set(d, static_cast<double>(additions) * 0x1p-102);
+  const V factor = hn::Set(d, additions * 0x1p-102);
   for (int row = 0; row < from.rows; ++row) {
     for (int column = 0; column < from.panels * kPanelRows; column += kLanes) {
       const int at = row * kMicroColumns + column;
@@ -133,7 +133,7 @@ void round_to_float(Isa isa, const MicroSums& from, float* to, int64_t pitch) {
   NIBBLAS_DISPATCH(isa, round_to_float)(from, to, pitch);
 }
 
-void find_open_sums(Isa isa, const MicroSums& from, int64_t additions,
+void find_open_sums(Isa isa, const MicroSums& from, double additions,
                     uint16_t (&open)[kMicroPanels][kPanelRows]) {
   NIBBLAS_DISPATCH(isa, find_open_sums)(from, additions, open);
 }

@@ -36,7 +36,7 @@ void round_to_float(Isa isa, const MicroSums& from, float* to, int64_t pitch);
 
 /// Sets one bit in open[panel][row] for each sum whose error, after at most `additions` roundings,
 /// could change its float32 value.
-void find_open_sums(Isa isa, const MicroSums& from, int64_t additions,
+void find_open_sums(Isa isa, const MicroSums& from, double additions,
                     uint16_t (&open)[kMicroPanels][kPanelRows]);
 
 }  // namespace nibblas

@@ -1,5 +1,5 @@
-// Packed panels (matmul/packed.h) to int8 panels (matmul/kernels/kernel.h). A 32-bit lane is one
-// row in both, so nothing moves between lanes: the low nibbles of a packed line become one int8
+// Packed panels (matmul/packed.h) to int8 panels (matmul/kernels/exact_kernel.h). A 32-bit lane is
+// one row in both, so nothing moves between lanes: the low nibbles of a packed line become one int8
 // line and the high nibbles the next.
 //
 // Codes are looked up as value + largest, which is never negative. So one 32-bit shift folds a
@@ -59,13 +59,13 @@ struct Block {
 class RowReader {
  public:
   RowReader(const PackedPanels& from, int lane, bool folded, ExpandedPanel& to)
-      : codes_(reinterpret_cast<const uint32_t*>(from.codes) + lane),
+      : codes_(from.lines() + lane),
         scales_(from.scales + lane),
         scales_out_(to.scales + lane),
         folded_(folded),
         lowest_bytes_(hn::LoadU(narrow, to.lowest + lane)),
         lowest_(hn::PromoteTo(d, lowest_bytes_)),
-        nan_(hn::Zero(d)),
+
         squares_(hn::Zero(df)) {}
 
   HWY_INLINE Block read(int64_t index) {
@@ -76,20 +76,17 @@ class RowReader {
 
     const V scale = hn::PromoteTo(d, bytes);
     const auto is_void = hn::Eq(scale, hn::Set(d, kNoScale));
-    nan_ = hn::Or(nan_, hn::IfThenElseZero(is_void, line(0)));
+
     const V shift = hn::IfThenZeroElse(is_void, hn::Min(hn::Sub(scale, lowest_), hn::Set(d, 31)));
     const V power_of_four = hn::Add(hn::ShiftLeft<24>(shift), hn::Set(d, 127 << 23));
     squares_ = hn::Add(squares_, hn::BitCast(df, power_of_four));
     return {{line(0), line(1), line(2), line(3)}, shift};
   }
 
-  void summarize(int lane, int largest, ExpandedPanel& to) const {
+  void summarize(int largest, ExpandedPanel& to) const {
     const auto block_bound = static_cast<float>(kBlock * largest * largest);
     const float norm_squared = block_bound * hn::GetLane(hn::MaxOfLanes(df, squares_));
     to.bounds.norm_squared = std::max(to.bounds.norm_squared, norm_squared);
-    uint8_t bits[8] = {};
-    hn::StoreMaskBits(d, hn::Ne(nan_, hn::Zero(d)), bits);
-    to.nan_rows |= (bits[0] | bits[1] << 8) << lane;
   }
 
  private:
@@ -99,7 +96,7 @@ class RowReader {
   bool folded_;
   hn::Vec<hn::Rebind<uint8_t, Words>> lowest_bytes_;
   V lowest_;
-  V nan_;
+
   hn::Vec<hn::RebindToFloat<Words>> squares_;
 };
 
@@ -200,7 +197,7 @@ void expand(const Expander& expander, const PackedPanels& from, int blocks, Expa
   const int span = find_scale_range(from.scales, blocks, to);
   const bool folded = !kPaired && span <= foldable_span(expander.largest);
   to.bounds = {.folded = folded, .span = span};
-  to.nan_rows = 0;
+
   for (int lane = 0; lane < kPanelRows; lane += kLanes) {
     RowReader reader(from, lane, folded, to);
     const Int8Panel lanes{to.int8.lines + lane, to.int8.terms + lane,
@@ -210,7 +207,7 @@ void expand(const Expander& expander, const PackedPanels& from, int blocks, Expa
     } else {
       expand_blocks<kSide>(expander, reader, blocks, folded, lanes);
     }
-    reader.summarize(lane, expander.largest, to);
+    reader.summarize(expander.largest, to);
   }
 }
 
@@ -226,14 +223,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nibblas {
 
-Expander::Expander(Isa isa, const Int8Kernel& kernel, Format format, Side side)
-    : largest(largest_integer(describe(format).element)),
+Expander::Expander(Isa isa, const ExactKernel& kernel, const Minifloat& element, Side side)
+    : raised(raised_integers(element).data()),
+      largest(raised[0]),
       a_bias(kernel.a_bias),
-      expand_(NIBBLAS_DISPATCH(isa, choose_expand)(side, kernel.paired)) {
-  for (uint32_t code = 0; code < 16; ++code) {
-    raised[code] = static_cast<uint8_t>(largest + integer_value(describe(format).element, code));
-  }
-}
+      expand_(NIBBLAS_DISPATCH(isa, choose_expand)(side, kernel.paired)) {}
 
 }  // namespace nibblas
 #endif

@@ -4,7 +4,7 @@
 
 #include "core/memory.h"
 #include "matmul/exact/tiers.h"
-#include "matmul/kernels/kernel.h"
+#include "matmul/kernels/exact_kernel.h"
 #include "matmul/packed.h"
 #include "matmul/source.h"
 
@@ -18,8 +18,8 @@ struct ExpandedPanel {
   /// Each row's smallest and largest scale byte; 255 and 0 if it has only zero blocks.
   uint8_t lowest[kPanelRows];
   uint8_t highest[kPanelRows];
-  uint16_t nan_rows;  ///< One bit per row.
-  RowBounds bounds;   ///< Without the running span.
+
+  RowBounds bounds;  ///< Without the running span.
 
   static ExpandedPanel take(Arena& arena, int64_t blocks) {
     const int64_t even = round_up(blocks, 2);
@@ -35,13 +35,13 @@ struct ExpandedPanel {
 /// Expands the first panel of one operand's packed slabs.
 class Expander {
  public:
-  Expander(Isa isa, const Int8Kernel& kernel, Format format, Side side);
+  Expander(Isa isa, const ExactKernel& kernel, const Minifloat& element, Side side);
 
   void operator()(const PackedPanels& from, int blocks, ExpandedPanel& to) const {
     expand_(*this, from, blocks, to);
   }
 
-  uint8_t raised[16];  ///< Each code's integer value plus `largest`, so that none is negative.
+  const uint8_t* raised;  ///< As raised_integers().
   int largest;
   uint8_t a_bias;
 

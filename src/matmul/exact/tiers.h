@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <string_view>
@@ -32,6 +33,20 @@ constexpr int integer_value(const Minifloat& element, uint32_t code) {
 
 constexpr int largest_integer(const Minifloat& element) {
   return integer_value(element, element.largest_code);
+}
+
+/// Each 4-bit code's integer value plus the largest, so that none is negative.
+constexpr std::array<uint8_t, 16> raise_integers(const Minifloat& element) {
+  std::array<uint8_t, 16> table{};
+  for (uint32_t code = 0; code < 16; ++code) {
+    table[code] = static_cast<uint8_t>(largest_integer(element) + integer_value(element, code));
+  }
+  return table;
+}
+
+inline const std::array<uint8_t, 16>& raised_integers(const Minifloat& element) {
+  static constexpr std::array kTables{raise_integers(kE2M1), raise_integers(kE1M2)};
+  return kTables[element.exponent_bits == kE2M1.exponent_bits ? 0 : 1];
 }
 
 /// The largest span at which shifted values still fit int8.

@@ -11,7 +11,7 @@ float WideSum::to_float(int exponent) const {
   constexpr int kDigits = kLimbs + 4;
   uint32_t digits[kDigits];
   const auto carry_through = [&](int sign) {
-    __extension__ __int128 carry = 0;
+    Limb carry = 0;
     for (int i = 0; i < kDigits; ++i, carry >>= 32) {
       if (i < kLimbs) carry += sign * limbs_[i];
       digits[i] = static_cast<uint32_t>(carry);

@@ -1,23 +1,25 @@
-// AVX2 without VNNI, on the paired layout of kernel.h. The register tile is 4 x 24: twelve sums,
-// two vectors of B, one of A and a product fill the 16 registers, so the third vector of B is read
-// from memory. Inline assembly pins that; left alone, GCC spills the sums.
+// AVX2 without VNNI, on the paired layouts of exact_kernel.h and run_kernel.h. The register tile is
+// 4 x 24: twelve sums, two vectors of B, one of A and a product fill the 16 registers, so the third
+// vector of B is read from memory. Inline assembly pins that; left alone, GCC spills the sums.
 //
-// vpmaddubsw cannot saturate: its pairs reach 2 x 140 x 12.
+// vpmaddubsw cannot saturate: the exact kernel's pairs reach 2 x 140 x 12, and compute.cpp sends
+// only pairs of formats that fit to the others.
 
 #include <immintrin.h>
 
-#include "matmul/kernels/int8_kernel.h"
+#include "matmul/kernels/run_kernel-inl.h"
+#include "matmul/kernels/x86.h"
 
 namespace nibblas {
 namespace {
 
-struct Avx2 {
+struct Avx2 : X86Vectors<Avx2> {
   using Vec = uint32_t __attribute__((vector_size(32)));
   static constexpr int kRows = 4;
+  static constexpr int kFloatRows = 4;
+  static constexpr int kHeld = 2;
   static constexpr bool kPaired = true;
-  static constexpr uint8_t kBias = 128;
 
-  static void hide(Vec& v) { asm volatile("" : "+x"(v)); }
   static Vec broadcast(const uint32_t* word) { return Vec{} + *word; }
 
   static void dot(Vec& sum, Vec a, Vec b) {
@@ -34,8 +36,19 @@ struct Avx2 {
                  : "x"(a), "m"(b));
   }
 
+  static void dot_unsigned_from_memory(Vec& sum, const Vec& a, Vec b) {
+    Vec product;
+    asm volatile("vmovdqa %2, %1; vpmaddubsw %3, %1, %1; vpaddw %1, %0, %0"
+                 : "+x"(sum), "=&x"(product)
+                 : "m"(a), "x"(b));
+  }
+
+  static Vec add_pairs(Vec pairs) {
+    return Vec(_mm256_madd_epi16(__m256i(pairs), _mm256_set1_epi16(1)));
+  }
+
   [[gnu::always_inline]] static void step(auto& sums, const uint32_t* a, auto& b) {
-    broadcast_step<Avx2, 2>(sums, a, b);
+    broadcast_step<Avx2>(sums, a, b);
   }
 
   static Vec widen(Vec pairs, Vec f, Vec g) {
@@ -45,6 +58,7 @@ struct Avx2 {
 
 }  // namespace
 
-constinit const Int8Kernel kAvx2Kernel = Int8KernelFor<Avx2>::make();
+constinit const IntegerKernels kAvx2Integers = integer_kernels<Avx2>();
+constinit const FloatKernels kAvx2Floats = float_kernels<Avx2>();
 
 }  // namespace nibblas

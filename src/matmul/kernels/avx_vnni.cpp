@@ -1,20 +1,20 @@
-// AVX-VNNI, on the layout of kernel.h. The register tile is 4 x 24: twelve sums, three vectors of
-// B and one of A fill the 16 registers. The dot product is inline assembly because GCC 12 copies
-// the accumulator around the intrinsic.
+// AVX-VNNI, on the layouts of exact_kernel.h and run_kernel.h. The register tile is 4 x 24: twelve
+// sums, three vectors of B and one of A fill the 16 registers. The dot product is inline assembly
+// because GCC 12 copies the accumulator around the intrinsic.
 
-#include "matmul/kernels/int8_kernel.h"
+#include "matmul/kernels/run_kernel-inl.h"
+#include "matmul/kernels/x86.h"
 
 namespace nibblas {
 namespace {
 
-struct AvxVnni {
+struct AvxVnni : X86Vectors<AvxVnni> {
   using Vec = uint32_t __attribute__((vector_size(32)));
   static constexpr int kRows = 4;
+  static constexpr int kHeld = 3;
   static constexpr bool kPaired = false;
-  static constexpr uint8_t kBias = 128;
   static constexpr int kRunBlocks = 8;  // 16 KiB, which eight register tiles go over
 
-  static void hide(Vec& v) { asm volatile("" : "+x"(v)); }
   static Vec broadcast(const uint32_t* word) { return Vec{} + *word; }
 
   static void dot(Vec& sum, Vec a, Vec b) {
@@ -28,6 +28,6 @@ struct AvxVnni {
 
 }  // namespace
 
-constinit const Int8Kernel kAvxVnniKernel = Int8KernelFor<AvxVnni>::make();
+constinit const IntegerKernels kAvxVnniIntegers = integer_kernels<AvxVnni>();
 
 }  // namespace nibblas

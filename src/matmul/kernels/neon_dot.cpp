@@ -1,9 +1,10 @@
-// AArch64 dot product, on the layout of kernel.h. The register tile is 8 x 12: 24 sums, three
-// vectors of B and two of A, whose lanes sdot picks without a broadcast. Both operands are signed.
+// AArch64 dot product, on the layouts of exact_kernel.h and run_kernel.h. The register tile is 8 x
+// 12: 24 sums, three vectors of B and two of A, whose lanes sdot picks without a broadcast. Both
+// operands are signed.
 
 #include <arm_neon.h>
 
-#include "matmul/kernels/int8_kernel.h"
+#include "matmul/kernels/run_kernel-inl.h"
 
 namespace nibblas {
 namespace {
@@ -11,12 +12,18 @@ namespace {
 struct NeonDot {
   using Vec = uint32_t __attribute__((vector_size(16)));
   static constexpr int kRows = 8;
+  static constexpr int kHeld = 3;
   static constexpr bool kPaired = false;
   static constexpr uint8_t kBias = 0;
   static constexpr int kRunBlocks = 8;  // 16 KiB, which eight register tiles go over
 
-  static void hide(Vec& v) { asm volatile("" : "+w"(v)); }
+  static void hide(auto& v) { asm volatile("" : "+w"(v)); }
   static Vec broadcast(const uint32_t* word) { return Vec{} + *word; }
+
+  template <class V>
+  static void multiply_add(V& sum, V a, V b) {
+    sum = vfmaq_f32(sum, a, b);
+  }
 
   template <int kLane = 0>
   static void dot(Vec& sum, Vec a, Vec b) {
@@ -42,6 +49,6 @@ struct NeonDot {
 
 }  // namespace
 
-constinit const Int8Kernel kNeonDotKernel = Int8KernelFor<NeonDot>::make();
+constinit const IntegerKernels kNeonIntegers = integer_kernels<NeonDot>();
 
 }  // namespace nibblas

@@ -1,7 +1,11 @@
-// Any CPU: the paired layout of kernel.h in the compiler's generic 16-byte vectors, with 16-bit
-// multiplies. The register tile is 2 x 12.
+// Any CPU: the paired layouts of exact_kernel.h and run_kernel.h in the compiler's generic 16-byte
+// vectors, with 16-bit multiplies. The register tile is 2 x 12 for integers.
 
-#include "matmul/kernels/int8_kernel.h"
+#if defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#include "matmul/kernels/run_kernel-inl.h"
 
 namespace nibblas {
 namespace {
@@ -12,13 +16,31 @@ struct Portable {
   using Halves = uint16_t __attribute__((vector_size(16)));
   using SignedHalves = int16_t __attribute__((vector_size(16)));
   static constexpr int kRows = 2;
+  static constexpr int kHeld = 3;
   static constexpr bool kPaired = true;
   static constexpr uint8_t kBias = 128;
 
 #if defined(__x86_64__)
-  static void hide(Vec& v) { asm volatile("" : "+x"(v)); }
+  static constexpr int kFloatRows = 2;
+  static void hide(auto& v) { asm volatile("" : "+x"(v)); }
+
+  template <class V>
+  static void multiply_add(V& sum, V a, V b) {
+    sum += a * b;
+    hide(sum);
+  }
 #else
-  static void hide(Vec& v) { asm volatile("" : "+w"(v)); }
+  static constexpr int kFloatRows = 8;
+  static void hide(auto& v) { asm volatile("" : "+w"(v)); }
+
+  template <class V>
+  static void multiply_add(V& sum, V a, V b) {
+    if constexpr (sizeof(a[0]) == sizeof(float)) {
+      sum = vfmaq_f32(sum, a, b);
+    } else {
+      sum = vfmaq_f64(sum, a, b);
+    }
+  }
 #endif
   static Vec broadcast(const uint32_t* word) { return Vec{} + *word; }
 
@@ -33,6 +55,10 @@ struct Portable {
     broadcast_step<Portable>(sums, a, b);
   }
 
+  static Vec add_pairs(Vec pairs) {
+    return Vec((Signed(pairs << 16) >> 16) + (Signed(pairs) >> 16));
+  }
+
   static Vec widen(Vec pairs, Vec f, Vec g) {
     const auto factors = Vec(Halves(f) * Halves(g));
     return Vec(Signed(pairs << 16) >> 16) * (factors & 0xFFFF) +
@@ -42,6 +68,7 @@ struct Portable {
 
 }  // namespace
 
-constinit const Int8Kernel kPortableKernel = Int8KernelFor<Portable>::make();
+constinit const IntegerKernels kPortableIntegers = integer_kernels<Portable>();
+constinit const FloatKernels kPortableFloats = float_kernels<Portable>();
 
 }  // namespace nibblas

@@ -1,10 +1,12 @@
-// The integer kernel, over the layout in kernel.h, for any instruction set. `Dot` provides:
+// The exact MXFP4 kernel, over the layout in exact_kernel.h, for any instruction set. `Dot`
+// provides:
 //
 //   Vec                       a vector of uint32
 //   kRows                     rows of the register tile, which is one vector of each B panel wide
-//   kPaired, kBias            as in Int8Kernel
+//   kPaired, kBias            as in ExactKernel
 //   kRunBlocks                if not paired: how many blocks of a micro-tile fit level 1 together
-//   broadcast(word)           one word in every lane
+//   kHeld                     how many vectors of B have a register
+//   broadcast(word)            one word in every lane
 //   dot(sum, a, b)            adds each lane's products to the sum
 //   hide(v)                   makes the compiler have v in a register here, and forget its value
 //   step(sums, a, b)          sums[row][panel] += dot(a[row] in every lane, the vector at b[panel])
@@ -17,7 +19,7 @@
 
 #include <cstdint>
 
-#include "matmul/kernels/kernel.h"
+#include "matmul/kernels/exact_kernel.h"
 #include "simd/unroll.h"
 
 namespace nibblas {
@@ -141,10 +143,10 @@ class RegisterTile {
 };
 
 template <class Dot>
-class Int8KernelFor {
+class ExactKernelFor {
  public:
-  static constexpr Int8Kernel make() {
-    Int8Kernel kernel{Dot::kPaired, Dot::kBias, nullptr, nullptr, nullptr, spin};
+  static constexpr ExactKernel make() {
+    ExactKernel kernel{Dot::kPaired, Dot::kBias, nullptr, nullptr, nullptr, spin};
     if constexpr (!Dot::kPaired) {
       kernel.folded = [](const MicroTile& tile, int blocks, int32_t* sums, const double* next) {
         (tile.panels == 3   ? folded<3>
@@ -247,8 +249,8 @@ class Int8KernelFor {
 
 /// A `step` for instruction sets that broadcast each row's word from memory. With only kHeld
 /// registers for B, `Dot` provides dot_from_memory for the last vector.
-template <class Dot, int kHeld = kMicroPanels, class Vec, int kRows, int kPanels>
-[[gnu::always_inline]] inline void broadcast_step(Vec (&sums)[kRows][kPanels], const uint32_t* a,
+template <class Dot, int kHeld = Dot::kHeld, class Vec, int kRows, int kPanels>
+[[gnu::always_inline]] inline void broadcast_step(Vec (&sums)[kRows][kPanels], const auto* a,
                                                   const Vec* (&b)[kPanels]) {
   Vec held[kPanels];
   NIBBLAS_UNROLL

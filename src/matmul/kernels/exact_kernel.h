@@ -1,4 +1,4 @@
-// What an integer kernel reads and provides.
+// What the exact MXFP4 kernel reads and provides.
 //
 // A panel is 16 rows of int8 values over one stretch of K. Each line of it holds 4 bytes per row:
 //
@@ -35,7 +35,7 @@ struct MicroTile {
   int panels;  ///< Of B.
 };
 
-struct Int8Kernel {
+struct ExactKernel {
   bool paired;
   uint8_t a_bias;
 
@@ -53,11 +53,5 @@ struct Int8Kernel {
   /// Runs the dot product on registers alone, and returns how many operations that was.
   double (*spin)(int64_t rounds);
 };
-
-extern const Int8Kernel kPortableKernel;
-extern const Int8Kernel kAvx2Kernel;
-extern const Int8Kernel kAvxVnniKernel;
-extern const Int8Kernel kAvx512VnniKernel;
-extern const Int8Kernel kNeonDotKernel;
 
 }  // namespace nibblas

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "matmul/packed.h"
+#include "matmul/prefetch.h"
+
+namespace nibblas {
+
+/// Adds the products of a few rows and one packed panel to sums[row][48], with the bits that the
+/// run kernel of the same type gives. `a` is a panel of that type whose lines hold only
+/// direct_height(rows) rows. It takes one step of `prefetch` for each block.
+using MultiplyDirectly = void (*)(const uint32_t* a, const Matrix& b_kind, const PackedPanels& b,
+                                  int blocks, float* sums, Prefetch& prefetch);
+
+constexpr int direct_height(int64_t rows) {
+  return rows <= 2 ? static_cast<int>(rows) : kDirectRows;
+}
+
+/// For every instruction set but Isa::portable.
+MultiplyDirectly direct_kernel(Isa isa, const Matrix& b_kind, DType type, int64_t rows);
+
+}  // namespace nibblas

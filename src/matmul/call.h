@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "matmul/problem.h"
+#include "matmul/stack.h"
+
+namespace nibblas {
+
+/// How every part of a problem moves along one axis of a call. The planes' steps count bytes.
+struct CallAxis {
+  int64_t extent = 1;
+  Step a = {};
+  Step b = {};
+  int64_t bias = 0;
+  int64_t residual = 0;
+  int64_t out = 0;
+};
+
+/// A checked call: its first problem, and the axes along which the others lie, outermost first.
+struct Call {
+  Problem first;
+  std::vector<CallAxis> axes;
+};
+
+void advance(Problem& problem, const CallAxis& axis, int64_t count);
+
+/// Batch axes that only repeat B become more rows, where the strides allow.
+Call check_batched_call(const Operand& a, const Operand& b, const MutableTensorView& out,
+                        const MatmulOptions& options, Isa isa);
+
+/// Its one axis runs over the groups, and moves only B and the bias.
+Call check_grouped_call(const Operand& a, const Operand& b, const MutableTensorView& out,
+                        const MatmulOptions& options, Isa isa);
+
+}  // namespace nibblas

@@ -1,0 +1,56 @@
+#include "matmul/compute.h"
+
+#include "core/names.h"
+#include "matmul/bounded/integers.h"
+#include "matmul/kernel_table.h"
+
+namespace nibblas {
+namespace {
+
+constexpr ComputeType kComputeTypes[] = {{"int8_exact", 1, 512, 256},
+                                         {"int8", 1, 256, 192},
+                                         {"bfloat16", 2, 128, 128},
+                                         {"float32", 4, 64, 64},
+                                         {"float64", 8, 64, 32}};
+constexpr Named kAccumulations[] = {{"fast", "float32"}, {"exact"}};
+
+bool is_mxfp4(const Matrix& matrix) { return matrix.bits == 4 && matrix.has_scales(DType::e8m0); }
+
+bool fits_bfloat16(const Matrix& matrix) {
+  return matrix.dtype != DType::float32 && matrix.dtype != DType::float16;
+}
+
+}  // namespace
+
+std::string_view name(Accumulate accumulate) { return row_of(kAccumulations, accumulate).name; }
+
+Accumulate parse_accumulate(std::string_view text) {
+  return parse_name<Accumulate>(kAccumulations, text, "accumulate");
+}
+
+const ComputeType& describe(Compute compute) { return row_of(kComputeTypes, compute); }
+
+Compute choose_compute(Isa isa, const Matrix& a, const Matrix& b, Accumulate accumulate) {
+  if (is_mxfp4(a) && is_mxfp4(b)) return Compute::int8_exact;
+  if (accumulate == Accumulate::exact) return Compute::float64;
+  const KernelRow kernels = kernels_for(isa);
+  if (const int largest = largest_int8(a) * largest_int8(b); largest > 0) {
+    // A paired kernel sums half of each run in an int16.
+    const int half_run = IntegerExpander::run_length(a, b) / 2;
+    if (!kernels.integers.exact.paired || largest * half_run <= INT16_MAX) return Compute::int8;
+  }
+  const bool both_fit = fits_bfloat16(a) && fits_bfloat16(b);
+  return kernels.bfloat16 != nullptr && both_fit ? Compute::bfloat16 : Compute::float32;
+}
+
+Survey survey_for(Compute compute, const Matrix& a, const Matrix& b) {
+  if (compute == Compute::int8_exact) return {.zero_blocks = true};
+  return {.extremes = compute != Compute::float64 && (a.format != nullptr || b.format != nullptr)};
+}
+
+bool is_direct(Isa isa, Compute compute, int64_t rows) {
+  return (compute == Compute::bfloat16 || compute == Compute::float32) && rows <= kDirectRows &&
+         isa != Isa::portable;
+}
+
+}  // namespace nibblas

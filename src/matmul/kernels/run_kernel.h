@@ -1,0 +1,38 @@
+// What the kernels that sum in floating point read and provide.
+//
+// K is cut into runs of 32, or of 16 for int8 with nvfp4. A kernel sums a run's products in order,
+// starting from zero, and then adds that to the element's total. That order depends on K alone.
+//
+//   float32   [run][32 lines][16 rows] float
+//   float64   [run][32][16 rows] double
+//   bfloat16  [run][16 lines][16 rows] pair: of each 8 values, line j holds j and j + 4
+//   int8      [run][4 or 8 lines, scale line, correction line][16 rows]
+//
+// Of each 8 int8 values, one line holds the even ones and the next the odd ones. A's are signed. On
+// x86, B's are raised to be unsigned, and A's correction, minus that amount times the sum of the
+// run, starts each accumulator. A run's integer sum times B's float32 scale is exact.
+#pragma once
+
+#include <cstdint>
+
+#include "matmul/geometry.h"
+#include "matmul/prefetch.h"
+
+namespace nibblas {
+
+struct RunTile {
+  const uint8_t* a;
+  const uint8_t* b;  ///< The first panel.
+  int64_t b_pitch;   ///< Bytes from one panel to the next.
+  int rows;          ///< Of A. A kernel may round them up, to at most 16.
+  int panels;        ///< Of B.
+  int blocks;
+};
+
+struct RunKernel {
+  /// Adds the products to sums[16][48], and takes one step of `prefetch` for each block.
+  void (*multiply)(const RunTile& tile, void* sums, Prefetch& prefetch) = nullptr;
+  int block_bytes = 0;  ///< Of a panel.
+};
+
+}  // namespace nibblas

@@ -1,0 +1,67 @@
+// A compute type's part in a tile: how panels are expanded, multiplied and rounded. The order of
+// those steps is the tile loop's (tile_loop.h).
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "core/memory.h"
+#include "matmul/problem.h"
+
+namespace nibblas {
+
+/// How many of each thing a method must keep room for.
+struct Capacity {
+  int64_t blocks;    ///< In a K panel.
+  int64_t a_slots;   ///< Expanded panels of A.
+  int64_t b_slots;   ///< Expanded panels of B.
+  int64_t a_panels;  ///< Panels of the tile's rows.
+  int64_t b_panels;  ///< Panels of its columns.
+  int64_t sums;      ///< Micro-tiles whose sums are under way.
+};
+
+/// One of the tile's panels, and the slot that holds its current K panel.
+struct Place {
+  int64_t panel;
+  int64_t slot;
+};
+
+struct KPanel {
+  int blocks;
+  bool first;
+};
+
+struct MicroTask {
+  Place a;
+  Place b;  ///< The first panel. The others follow it.
+  int64_t sums;
+  Range rows;
+  Range columns;
+
+  int row_count() const { return static_cast<int>(rows.size); }
+  int panel_count() const { return static_cast<int>(ceil_div(columns.size, kPanelRows)); }
+};
+
+class Method {
+ public:
+  virtual ~Method() = default;
+
+  /// `from` must stay as it is until the slot has been multiplied, unless it is A's.
+  virtual void expand(Side side, const PackedPanels& from, KPanel depth, Place to) = 0;
+
+  /// Takes one step of `prefetch` for each block.
+  virtual void multiply(const MicroTask& task, KPanel depth, Prefetch& prefetch) = 0;
+
+  /// Follows a micro-tile's last multiply().
+  virtual void round(const MicroTask& task, float* to, int64_t pitch) = 0;
+
+  /// What did the multiplications since the last call.
+  virtual std::string_view take_name() = 0;
+};
+
+// Each takes its memory from the arena, and with an empty arena only measures it.
+std::unique_ptr<Method> make_mxfp4_method(const Problem&, Isa, const Capacity&, Arena&);
+std::unique_ptr<Method> make_float64_method(const Problem&, Isa, const Capacity&, Arena&);
+std::unique_ptr<Method> make_bounded_method(const Problem&, Isa, const Capacity&, Arena&);
+
+}  // namespace nibblas

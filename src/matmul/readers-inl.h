@@ -1,0 +1,323 @@
+// Decodes packed panels (packed.h) in registers. A 32-bit lane is one row throughout.
+//
+// A block is read in four groups of 8 values, as float32 or as four vectors of bfloat16 pairs, in
+// which vector j holds values j and j + 4. Every value comes with all of its scale, except for an
+// MX block's power of two, which the caller applies where that is cheapest.
+
+#if defined(NIBBLAS_MATMUL_READERS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NIBBLAS_MATMUL_READERS_INL_H
+#undef NIBBLAS_MATMUL_READERS_INL_H
+#else
+#define NIBBLAS_MATMUL_READERS_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include "formats/code_table.h"
+#include "formats/scale_rules.h"
+#include "matmul/packed.h"
+#include "simd/dense-inl.h"
+#include "simd/minifloat-inl.h"
+#include "simd/unroll.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nibblas::HWY_NAMESPACE {
+
+using Words = hn::ScalableTag<uint32_t>;
+using WordVec = hn::Vec<Words>;
+using FloatVec = hn::Vec<Floats>;
+inline constexpr int kRowLanes = hn::MaxLanes(Words());
+inline constexpr int kGroups = kBlock / 8;
+
+HWY_INLINE WordVec as_words(auto v) { return hn::BitCast(Words(), v); }
+HWY_INLINE FloatVec as_floats(auto v) { return hn::BitCast(Floats(), v); }
+HWY_INLINE WordVec splat(uint32_t word) { return hn::Set(Words(), word); }
+
+/// The low halves of each lane of `low`, and the high halves of `high`.
+HWY_INLINE WordVec join_halves(WordVec low, WordVec high) {
+  return as_words(hn::OddEven(hn::BitCast(Halves(), high), hn::BitCast(Halves(), low)));
+}
+
+HWY_INLINE FloatVec first_of(WordVec pairs) { return as_floats(hn::ShiftLeft<16>(pairs)); }
+HWY_INLINE FloatVec second_of(WordVec pairs) {
+  return as_floats(hn::And(pairs, splat(0xFFFF0000)));
+}
+
+/// Both must be bfloat16 values.
+HWY_INLINE WordVec pair_of(FloatVec first, FloatVec second) {
+  return join_halves(hn::ShiftRight<16>(as_words(first)), as_words(second));
+}
+
+/// One vector of rows in one block of a panel.
+struct BlockLanes {
+  const PackedPanels& panel;
+  int64_t block;
+  int lane;
+
+  template <int kBits>
+  HWY_INLINE WordVec line(int index) const {
+    return hn::Load(Words(), panel.lines() + (block * kBits + index) * kPanelRows + lane);
+  }
+
+  HWY_INLINE WordVec scale_bytes(int64_t index) const {
+    return hn::PromoteTo(
+        Words(), hn::LoadU(hn::Rebind<uint8_t, Words>(), panel.scales + index * kPanelRows + lane));
+  }
+
+  /// 0 for kNoScale.
+  HWY_INLINE FloatVec mx_scale() const {
+    const WordVec byte = scale_bytes(block);
+    return as_floats(hn::IfThenZeroElse(hn::Eq(byte, splat(kNoScale)),
+                                        hn::Max(hn::ShiftLeft<23>(byte), splat(1 << 22))));
+  }
+
+  /// As Minifloat::decode_magnitude, with the sign. The survey deals with NaN.
+  HWY_INLINE FloatVec nvfp4_scale(int half) const {
+    const WordVec byte = scale_bytes(2 * block + half);
+    const FloatVec as_normal = as_floats(
+        hn::Add(hn::ShiftLeft<20>(hn::And(byte, splat(0x7F))), splat((127 - kE4M3.bias) << 23)));
+    const FloatVec as_subnormal =
+        hn::Sub(hn::Add(as_normal, as_normal), hn::Set(Floats(), 0x1p-6F));
+    return hn::CopySignToAbs(hn::Min(as_normal, as_subnormal), as_floats(hn::ShiftLeft<24>(byte)));
+  }
+
+  HWY_INLINE WordVec hif4_word() const {
+    const auto* words = reinterpret_cast<const uint32_t*>(panel.scales);
+    return hn::Load(Words(), words + (block >> 1) * kPanelRows + lane);
+  }
+
+  HWY_INLINE FloatVec hif4_base() const {
+    const WordVec byte = hn::And(hif4_word(), splat(0xFF));
+    return as_floats(hn::ShiftLeft<21>(hn::Add(byte, splat(hif4::kRebias))));
+  }
+
+  /// How often each half of a group is doubled, in the two halves of the lane.
+  HWY_INLINE WordVec hif4_doublings(int group) const {
+    const int eight = static_cast<int>(block & 1) * kGroups + group;
+    const WordVec both = hn::And(hn::ShiftRightSame(hif4_word(), 8 + eight), splat(1));
+    const WordVec fours = hn::ShiftRightSame(hif4_word(), 16 + 2 * eight);
+    const WordVec each = hn::And(join_halves(fours, hn::ShiftLeft<15>(fours)), splat(0x10001));
+    return hn::Add(each, hn::Or(both, hn::ShiftLeft<16>(both)));
+  }
+};
+
+/// Gives a reader of pairs its floats.
+template <class Reader>
+struct ReadsPairs {
+  HWY_INLINE void floats(const BlockLanes& at, int group, FloatVec (&to)[8]) const {
+    WordVec pairs[4];
+    static_cast<const Reader&>(*this).pairs(at, group, pairs);
+    NIBBLAS_UNROLL
+    for (int i = 0; i < 8; ++i) to[i] = i < 4 ? first_of(pairs[i]) : second_of(pairs[i - 4]);
+  }
+};
+
+/// Gives a reader of floats its pairs, which are only used where bfloat16 holds the values.
+template <class Reader>
+struct ReadsFloats {
+  HWY_INLINE void pairs(const BlockLanes& at, int group, WordVec (&to)[4]) const {
+    FloatVec values[8];
+    static_cast<const Reader&>(*this).floats(at, group, values);
+    NIBBLAS_UNROLL
+    for (int i = 0; i < 4; ++i) to[i] = pair_of(values[i], values[i + 4]);
+  }
+};
+
+class NibbleReader : public ReadsPairs<NibbleReader> {
+ public:
+  static constexpr bool kMx = true;
+
+#if HWY_TARGET == HWY_AVX3
+  explicit NibbleReader(const Matrix& kind)
+      : table_(_mm512_loadu_si512(code_table(kind.dtype).bfloat16)) {}
+
+  // The lookup reads five bits, and the table repeats after 16 codes.
+  HWY_INLINE void pairs(const BlockLanes& at, int group, WordVec (&to)[4]) const {
+    const WordVec codes = at.line<4>(group);
+    NIBBLAS_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      to[i] = WordVec{_mm512_permutexvar_epi16(_mm512_srli_epi32(codes.raw, 4 * i), table_)};
+    }
+  }
+
+ private:
+  __m512i table_;
+#else
+  explicit NibbleReader(const Matrix& kind)
+      : table_(code_table(kind.dtype).low, code_table(kind.dtype).high) {}
+
+  // The bytes are first put where interleaving the two lookups brings them back to their own lane.
+  HWY_INLINE void pairs(const BlockLanes& at, int group, WordVec (&to)[4]) const {
+    HWY_ALIGN static constexpr uint8_t kOrder[] = {0, 2, 4, 6, 8, 10, 12, 14,
+                                                   1, 3, 5, 7, 9, 11, 13, 15};
+    const Bytes d;
+    const WordVec codes = as_words(
+        hn::TableLookupBytes(hn::BitCast(d, at.line<4>(group)), hn::LoadDup128(d, kOrder)));
+    NIBBLAS_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      const auto index =
+          hn::BitCast(d, hn::And(i == 0 ? codes : hn::ShiftRight<4>(codes), splat(0x0F0F0F0F)));
+      const auto low = hn::TableLookupBytes(table_.low, index);
+      const auto high = hn::TableLookupBytes(table_.high, index);
+      to[i] = as_words(hn::InterleaveLower(d, low, high));
+      to[i + 2] = as_words(hn::InterleaveUpper(d, low, high));
+    }
+  }
+
+ private:
+  SmallCodeTable table_;
+#endif
+};
+
+class Nvfp4Reader : public ReadsFloats<Nvfp4Reader> {
+ public:
+  static constexpr bool kMx = false;
+  explicit Nvfp4Reader(const Matrix& kind) : codes_(kind) {}
+
+  HWY_INLINE void floats(const BlockLanes& at, int group, FloatVec (&to)[8]) const {
+    codes_.floats(at, group, to);
+    const FloatVec scale = at.nvfp4_scale(group / 2);
+    NIBBLAS_UNROLL
+    for (FloatVec& value : to) value = hn::Mul(value, scale);
+  }
+
+ private:
+  NibbleReader codes_;
+};
+
+class Hif4Reader : public ReadsFloats<Hif4Reader> {
+ public:
+  static constexpr bool kMx = false;
+  explicit Hif4Reader(const Matrix& kind) : codes_(kind) {}
+
+  HWY_INLINE void floats(const BlockLanes& at, int group, FloatVec (&to)[8]) const {
+    codes_.floats(at, group, to);
+    const WordVec scales = hn::Add(pair_of(at.hif4_base(), at.hif4_base()),
+                                   hn::ShiftLeft<7>(at.hif4_doublings(group)));
+    NIBBLAS_UNROLL
+    for (int i = 0; i < 8; ++i)
+      to[i] = hn::Mul(to[i], i < 4 ? first_of(scales) : second_of(scales));
+  }
+
+ private:
+  NibbleReader codes_;
+};
+
+/// For the 6-bit and 8-bit floating-point codes.
+class MinifloatReader : public ReadsPairs<MinifloatReader> {
+ public:
+  static constexpr bool kMx = true;
+  explicit MinifloatReader(const Matrix& kind)
+      : table_(code_table(kind.dtype).low, code_table(kind.dtype).high),
+        type_(kind.format->element) {}
+
+  HWY_INLINE void pairs(const BlockLanes& at, int group, WordVec (&to)[4]) const {
+    const WordVec first = at.line<8>(2 * group);
+    const WordVec second = at.line<8>(2 * group + 1);
+    const WordVec halves[] = {join_halves(first, hn::ShiftLeft<16>(second)),
+                              join_halves(hn::ShiftRight<16>(first), second)};
+    NIBBLAS_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const auto codes = hn::BitCast(Halves(), halves[i / 2]);
+      to[i] = as_words(
+          decode_to_bfloat16(type_, table_, i % 2 == 0 ? codes : hn::ShiftRight<8>(codes)));
+    }
+  }
+
+ private:
+  SmallCodeTable table_;
+  Minifloat type_;
+};
+
+struct Int8Reader : ReadsFloats<Int8Reader> {
+  static constexpr bool kMx = true;
+  explicit Int8Reader(const Matrix&) {}
+
+  HWY_INLINE void floats(const BlockLanes& at, int group, FloatVec (&to)[8]) const {
+    NIBBLAS_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      const WordVec top = hn::And(hn::ShiftLeftSame(at.line<8>(2 * group + i / 4), 24 - i % 4 * 8),
+                                  splat(0xFF000000));
+      to[i] =
+          hn::Mul(hn::ConvertTo(Floats(), hn::BitCast(Ints(), top)), hn::Set(Floats(), 0x1p-30F));
+    }
+  }
+};
+
+struct Bfloat16Reader {
+  static constexpr bool kMx = false;
+  explicit Bfloat16Reader(const Matrix&) {}
+
+  HWY_INLINE void floats(const BlockLanes& at, int group, FloatVec (&to)[8]) const {
+    NIBBLAS_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      const WordVec two = at.line<16>(4 * group + i / 2);
+      to[i] = i % 2 == 0 ? first_of(two) : second_of(two);
+    }
+  }
+
+  HWY_INLINE void pairs(const BlockLanes& at, int group, WordVec (&to)[4]) const {
+    NIBBLAS_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      const WordVec first = at.line<16>(4 * group + i);
+      const WordVec second = at.line<16>(4 * group + i + 2);
+      to[2 * i] = join_halves(first, hn::ShiftLeft<16>(second));
+      to[2 * i + 1] = join_halves(hn::ShiftRight<16>(first), second);
+    }
+  }
+};
+
+struct Float16Reader : ReadsFloats<Float16Reader> {
+  static constexpr bool kMx = false;
+  explicit Float16Reader(const Matrix&) {}
+
+  HWY_INLINE void floats(const BlockLanes& at, int group, FloatVec (&to)[8]) const {
+    constexpr int kHalf = 2 * kRowLanes;
+    NIBBLAS_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const auto* line = reinterpret_cast<const uint8_t*>(
+          at.panel.lines() + (at.block * 16 + 4 * group + i) * kPanelRows + at.lane);
+      const FloatVec low = load_floats<DType::float16>(Floats(), line);
+      const FloatVec high = load_floats<DType::float16>(Floats(), line + kHalf);
+      to[2 * i] = hn::ConcatEven(Floats(), high, low);
+      to[2 * i + 1] = hn::ConcatOdd(Floats(), high, low);
+    }
+  }
+};
+
+struct Float32Reader : ReadsFloats<Float32Reader> {
+  static constexpr bool kMx = false;
+  explicit Float32Reader(const Matrix&) {}
+
+  HWY_INLINE void floats(const BlockLanes& at, int group, FloatVec (&to)[8]) const {
+    NIBBLAS_UNROLL
+    for (int i = 0; i < 8; ++i) to[i] = as_floats(at.line<32>(8 * group + i));
+  }
+};
+
+/// Whether this target has a bfloat16 kernel, and bfloat16 holds the reader's values.
+template <class Reader>
+inline constexpr bool kFeedsBfloat16 =
+    HWY_TARGET == HWY_AVX3 && !std::is_same_v<Reader, Float16Reader> &&
+    !std::is_same_v<Reader, Float32Reader>;
+
+/// Returns choose(std::type_identity<the reader of `kind`>()).
+template <class Choose>
+auto with_reader(const Matrix& kind, Choose choose) {
+  switch (kind.dtype) {
+    case DType::float32: return choose(std::type_identity<Float32Reader>());
+    case DType::float16: return choose(std::type_identity<Float16Reader>());
+    case DType::bfloat16: return choose(std::type_identity<Bfloat16Reader>());
+    case DType::int8: return choose(std::type_identity<Int8Reader>());
+    case DType::hif4: return choose(std::type_identity<Hif4Reader>());
+    default: break;
+  }
+  if (kind.has_scales(DType::e4m3)) return choose(std::type_identity<Nvfp4Reader>());
+  if (kind.bits == 4) return choose(std::type_identity<NibbleReader>());
+  return choose(std::type_identity<MinifloatReader>());
+}
+
+}  // namespace nibblas::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
