@@ -35,6 +35,8 @@ struct Matrix {
 
   bool has_scales(DType type) const { return format != nullptr && format->scale_dtype == type; }
 
+  bool is_mxfp4() const { return bits == 4 && has_scales(DType::e8m0); }
+
   /// Whether neighbouring rows are neighbours in memory, and neighbours along the depth are not.
   bool is_k_outer() const { return k_stride != 1 && row_stride == 1; }
 

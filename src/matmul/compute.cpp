@@ -14,8 +14,6 @@ constexpr ComputeType kComputeTypes[] = {{"int8_exact", 1, 512, 256},
                                          {"float64", 8, 64, 32}};
 constexpr Named kAccumulations[] = {{"fast", "float32"}, {"exact"}};
 
-bool is_mxfp4(const Matrix& matrix) { return matrix.bits == 4 && matrix.has_scales(DType::e8m0); }
-
 bool fits_bfloat16(const Matrix& matrix) {
   return matrix.dtype != DType::float32 && matrix.dtype != DType::float16;
 }
@@ -31,7 +29,7 @@ Accumulate parse_accumulate(std::string_view text) {
 const ComputeType& describe(Compute compute) { return row_of(kComputeTypes, compute); }
 
 Compute choose_compute(Isa isa, const Matrix& a, const Matrix& b, Accumulate accumulate) {
-  if (is_mxfp4(a) && is_mxfp4(b)) return Compute::int8_exact;
+  if (a.is_mxfp4() && b.is_mxfp4()) return Compute::int8_exact;
   if (accumulate == Accumulate::exact) return Compute::float64;
   const KernelRow kernels = kernels_for(isa);
   if (const int largest = largest_int8(a) * largest_int8(b); largest > 0) {

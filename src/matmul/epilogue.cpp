@@ -47,7 +47,6 @@ HWY_INLINE void combine_row(float* row, const uint8_t* from, int64_t stride, int
 }
 
 void add_plane(const Plane<const uint8_t>& plane, int64_t row, Range columns, float* sums) {
-  if (plane.data == nullptr) return;
   with_float_dtype(plane.dtype, [&](auto dtype) HWY_ATTR {
     combine_row<dtype.value>(sums, plane.at(row, columns.begin), plane.column_stride, columns.size,
                              [](V sum, V value) HWY_ATTR { return hn::Add(sum, value); });
@@ -124,9 +123,9 @@ void run_epilogue(const Problem& problem, const Sums& sums) {
   float* values = sums.values;
   for (int64_t row = sums.rows.begin; row < sums.rows.end(); ++row, values += sums.pitch) {
     apply_global_scales(problem.a.matrix, problem.b.matrix, row, sums.columns, values);
-    add_plane(epilogue.bias, row, sums.columns, values);
+    if (epilogue.bias.data != nullptr) add_plane(epilogue.bias, row, sums.columns, values);
     if (gated) apply_swiglu(values, sums.columns.size);
-    add_plane(epilogue.residual, row, outputs, values);
+    if (epilogue.residual.data != nullptr) add_plane(epilogue.residual, row, outputs, values);
     with_float_dtype(epilogue.out.dtype, [&](auto dtype) HWY_ATTR {
       store_row<dtype.value>(values, outputs.size, epilogue.out.at(row, outputs.begin),
                              epilogue.out.column_stride);

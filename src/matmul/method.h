@@ -2,6 +2,7 @@
 // those steps is the tile loop's (tile_loop.h).
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string_view>
 
@@ -18,6 +19,7 @@ struct Capacity {
   int64_t a_panels;  ///< Panels of the tile's rows.
   int64_t b_panels;  ///< Panels of its columns.
   int64_t sums;      ///< Micro-tiles whose sums are under way.
+  bool keeps_a;      ///< Whether A's slots outlive the packed panels that they came from.
 };
 
 /// One of the tile's panels, and the slot that holds its current K panel.
@@ -42,11 +44,26 @@ struct MicroTask {
   int panel_count() const { return static_cast<int>(ceil_div(columns.size, kPanelRows)); }
 };
 
+/// A micro-tile's sums among `all`: zero at first, and otherwise on their way into the cache.
+template <class T>
+T* ready_sums(T* all, const MicroTask& task, KPanel depth) {
+  T* sums = all + task.sums * kMicroElements;
+  if (depth.first) {
+    // Kernels round the rows up to their own height.
+    const int64_t rows = task.rows.size <= 2 ? task.rows.size : round_up(task.rows.size, 8);
+    std::fill_n(sums, rows * kMicroColumns, T{0});
+  } else if (task.rows.size == kPanelRows) {
+    for (int at = 0; at < kMicroElements; at += kCacheLine / sizeof(T))
+      __builtin_prefetch(sums + at, 1);
+  }
+  return sums;
+}
+
 class Method {
  public:
   virtual ~Method() = default;
 
-  /// `from` must stay as it is until the slot has been multiplied, unless it is A's.
+  /// `from` must stay as it is until the slot has been multiplied, but see `keeps_a`.
   virtual void expand(Side side, const PackedPanels& from, KPanel depth, Place to) = 0;
 
   /// Takes one step of `prefetch` for each block.

@@ -60,24 +60,29 @@ void copy_edge(const Matrix& matrix, Range rows, int64_t k, uint8_t (&to)[kRows]
   }
 }
 
-/// 16 bytes of each of 16 rows become four lines.
+/// kSteps times 16 bytes of each of 16 rows become four lines each. A cache line of a row is used
+/// up at once, since rows a power of two apart push each other out of level 1.
+template <int kSteps>
 HWY_INLINE void transpose_words(const uint8_t* from, int64_t pitch, uint8_t* to) {
   const Words d;
-  NIBBLAS_UNROLL
   for (int row = 0; row < kPanelRows; row += kWords) {
-    hn::Vec<Words> v[4];
     NIBBLAS_UNROLL
-    for (int i = 0; i < 4; ++i) v[i] = load_blocks(d, from + (row + i) * pitch, 4 * pitch);
-    zip(d, v);
-    NIBBLAS_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      hn::Store(v[i], d, reinterpret_cast<uint32_t*>(to) + i * kPanelRows + row);
+    for (int step = 0; step < kSteps; ++step) {
+      hn::Vec<Words> v[4];
+      NIBBLAS_UNROLL
+      for (int i = 0; i < 4; ++i)
+        v[i] = load_blocks(d, from + (row + i) * pitch + 16 * step, 4 * pitch);
+      zip(d, v);
+      NIBBLAS_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        hn::Store(v[i], d, reinterpret_cast<uint32_t*>(to) + (4 * step + i) * kPanelRows + row);
+      }
     }
   }
 }
 
 void pack_k_inner(const Matrix& matrix, Range rows, Range blocks, const PackedPanels& to) {
-  const int step = 128 / matrix.bits;
+  const int64_t step = 128 / matrix.bits;
   const int64_t first = blocks.begin * kBlock;
   const int64_t end = blocks.end() * kBlock;
   const int64_t whole_end = is_bytewise(matrix, first) ? std::min(end, matrix.depth) : 0;
@@ -87,15 +92,17 @@ void pack_k_inner(const Matrix& matrix, Range rows, Range blocks, const PackedPa
     const uint8_t* from = matrix.address(lines.begin, first);
     uint8_t* out = to.from(panel, 0).elements;
     int64_t k = first;
-    for (; lines.size == kPanelRows && k + step <= whole_end; k += step) {
-      transpose_words(from, pitch, out);
-      from += 16;
-      out += 4 * kCacheLine;
+    const int64_t whole = lines.size == kPanelRows ? whole_end : 0;
+    for (; k + 4 * step <= whole; k += 4 * step, from += kCacheLine, out += 16 * kCacheLine) {
+      transpose_words<4>(from, pitch, out);
+    }
+    for (; k + step <= whole; k += step, from += 16, out += 4 * kCacheLine) {
+      transpose_words<1>(from, pitch, out);
     }
     for (; k < end; k += step, out += 4 * kCacheLine) {
       uint8_t edge[kPanelRows][16];
       copy_edge(matrix, lines, k, edge);
-      transpose_words(edge[0], 16, out);
+      transpose_words<1>(edge[0], 16, out);
     }
   }
 }

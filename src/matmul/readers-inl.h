@@ -64,11 +64,10 @@ struct BlockLanes {
         Words(), hn::LoadU(hn::Rebind<uint8_t, Words>(), panel.scales + index * kPanelRows + lane));
   }
 
-  /// 0 for kNoScale.
+  /// 0 for kNoScale, and for byte 0, under which all that is not zero is extreme.
   HWY_INLINE FloatVec mx_scale() const {
     const WordVec byte = scale_bytes(block);
-    return as_floats(hn::IfThenZeroElse(hn::Eq(byte, splat(kNoScale)),
-                                        hn::Max(hn::ShiftLeft<23>(byte), splat(1 << 22))));
+    return as_floats(hn::IfThenZeroElse(hn::Eq(byte, splat(kNoScale)), hn::ShiftLeft<23>(byte)));
   }
 
   /// As Minifloat::decode_magnitude, with the sign. The survey deals with NaN.
@@ -295,6 +294,34 @@ struct Float32Reader : ReadsFloats<Float32Reader> {
   }
 };
 
+/// One group as lines of the float32 or the bfloat16 layout, with all its scale.
+template <bool kPairs, class Reader>
+HWY_INLINE void read_lines(const Reader& reader, const BlockLanes& at, int group, FloatVec mx_scale,
+                           FloatVec (&to)[kPairs ? 4 : 8]) {
+  if constexpr (kPairs && !Reader::kMx) {
+    WordVec pairs[4];
+    reader.pairs(at, group, pairs);
+    NIBBLAS_UNROLL
+    for (int i = 0; i < 4; ++i) to[i] = as_floats(pairs[i]);
+  } else {
+    FloatVec values[8];
+    reader.floats(at, group, values);
+    const auto value = [&](int i) HWY_ATTR {
+      return Reader::kMx ? hn::Mul(values[i], mx_scale) : values[i];
+    };
+    NIBBLAS_UNROLL
+    for (int i = 0; i < (kPairs ? 4 : 8); ++i) {
+      to[i] = kPairs ? as_floats(pair_of(value(i), value(i % 4 + 4))) : value(i);
+    }
+  }
+}
+
+/// MXFP4's values without their scale, for a caller that applies it later.
+struct UnscaledReader : NibbleReader {
+  static constexpr bool kMx = false;
+  using NibbleReader::NibbleReader;
+};
+
 /// Whether this target has a bfloat16 kernel, and bfloat16 holds the reader's values.
 template <class Reader>
 inline constexpr bool kFeedsBfloat16 =
@@ -313,7 +340,7 @@ auto with_reader(const Matrix& kind, Choose choose) {
     default: break;
   }
   if (kind.has_scales(DType::e4m3)) return choose(std::type_identity<Nvfp4Reader>());
-  if (kind.bits == 4) return choose(std::type_identity<NibbleReader>());
+  if (kind.is_mxfp4()) return choose(std::type_identity<NibbleReader>());
   return choose(std::type_identity<MinifloatReader>());
 }
 

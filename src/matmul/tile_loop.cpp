@@ -11,6 +11,18 @@ constexpr int64_t kHeldBytes = 768 << 10;  // of expanded A
 
 int64_t panels_in(Range range) { return ceil_div(range.size, kPanelRows); }
 
+void prefetch_output(const Epilogue& epilogue, Range rows, Range columns) {
+  const Plane<uint8_t>& out = epilogue.out;
+  if (out.column_stride <= 0 || out.column_stride > 4) return;
+  const int halves = epilogue.activation == Activation::none ? 0 : 1;
+  for (int64_t row = rows.begin; row < rows.end(); ++row) {
+    const uint8_t* first = out.at(row, columns.begin >> halves);
+    for (int64_t at = 0; at < (columns.size >> halves) * out.column_stride; at += kCacheLine) {
+      __builtin_prefetch(first + at, 1, 2);
+    }
+  }
+}
+
 void spread_nans(const Sums& sums, const RowFlags* row_flags, const RowFlags* column_flags) {
   for (int64_t strip = 0; strip < panels_in(sums.rows); ++strip) {
     for (int64_t panel = 0; panel < panels_in(sums.columns); ++panel) {
@@ -80,7 +92,8 @@ Capacity TileLoop::capacity(const Tiling& tiling) const {
           .b_slots = thin_ ? kMicroPanels : panels,
           .a_panels = strips,
           .b_panels = panels,
-          .sums = thin_ || all_blocks_.size > panel_blocks_ ? micro_tiles : 1};
+          .sums = thin_ || all_blocks_.size > panel_blocks_ ? micro_tiles : 1,
+          .keeps_a = thin_};
 }
 
 void TileLoop::run(Range rows, Range columns, const Sink& sink, SpanTimer& timer) {
@@ -144,6 +157,9 @@ void TileLoop::multiply_strip(Range rows, int64_t strip, Range columns, Range bl
   for (int64_t group = 0; group < groups; ++group) {
     const int64_t panel = group * kMicroPanels;
     const int64_t sums = blocks.size == all_blocks_.size ? 0 : strip * groups + group;
+    if (blocks.end() == all_blocks_.size) {
+      prefetch_output(problem_.epilogue, rows, columns.piece(group, kMicroColumns));
+    }
     multiply({{strip, 0}, {panel, panel}, sums, rows, columns.piece(group, kMicroColumns)}, blocks,
              values_ + group * kMicroColumns, prefetch);
   }

@@ -29,16 +29,10 @@ void expand(const Matrix& kind, const PackedPanels& packed, int blocks, void* to
       const FloatVec scale = Reader::kMx ? at.mx_scale() : hn::Zero(Floats());
       float* out = static_cast<float*>(to) + block * kGroups * kLines * kPanelRows + lane;
       for (int group = 0; group < kGroups; ++group, out += kLines * kPanelRows) {
-        FloatVec values[8];
-        reader.floats(at, group, values);
+        FloatVec lines[kLines];
+        read_lines<kPairs>(reader, at, group, scale, lines);
         NIBBLAS_UNROLL
-        for (FloatVec& value : values) value = Reader::kMx ? hn::Mul(value, scale) : value;
-        NIBBLAS_UNROLL
-        for (int i = 0; i < kLines; ++i) {
-          const FloatVec line =
-              kPairs ? as_floats(pair_of(values[i], values[i % 4 + 4])) : values[i];
-          hn::Store(line, Floats(), out + i * kPanelRows);
-        }
+        for (int i = 0; i < kLines; ++i) hn::Store(lines[i], Floats(), out + i * kPanelRows);
       }
     }
   }
@@ -69,7 +63,9 @@ void expand_doubles(const Matrix& kind, const PackedPanels& packed, int blocks, 
   for (int64_t block = 0; block < blocks; ++block) {
     for (int lane = 0; lane < kPanelRows; lane += kRowLanes) {
       const BlockLanes at{from, block, lane};
-      const FloatVec scale = Reader::kMx ? at.mx_scale() : hn::Set(Floats(), 1);
+      // Byte 0 means 2^-127. A void block gets that too, and has only zeros.
+      const FloatVec scale =
+          hn::Max(Reader::kMx ? at.mx_scale() : hn::Set(Floats(), 1), hn::Set(Floats(), 0x1p-127F));
       const DoubleVec scales[] = {widen_half(scale, 0), widen_half(scale, 1)};
       DoubleVec squares[] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
       WordVec unit = splat(kFloat32Infinity - 1);
@@ -86,13 +82,12 @@ void expand_doubles(const Matrix& kind, const PackedPanels& packed, int blocks, 
           if (i % 2 == 0) unit = hn::Min(unit, below_lowest_bit(values[i / 2]));
         }
       }
-      // A void block's scale is 0, and its unit infinite.
+
       const FloatVec units = as_floats(hn::Add(unit, splat(1)));
       NIBBLAS_UNROLL
       for (int half = 0; half < 2; ++half) {
         const int row = lane + half * kDoubleLanes;
-        const DoubleVec scaled =
-            hn::Mul(widen_half(units, half), hn::Max(scales[half], hn::Set(d, 0x1p-127)));
+        const DoubleVec scaled = hn::Mul(widen_half(units, half), scales[half]);
         hn::StoreU(hn::Min(hn::LoadU(d, sizes.unit + row), scaled), d, sizes.unit + row);
         const DoubleVec sum = hn::Add(squares[half], squares[half + 2]);
         hn::StoreU(hn::Add(hn::LoadU(d, sizes.squares + row), sum), d, sizes.squares + row);

@@ -1,8 +1,9 @@
 // The kernel for decoding: B stays packed (packed.h), and each vector of it is decoded in registers
 // and used at once. A is [block][32 or 16 lines][1, 2 or 4 rows].
 //
-// An MX block's scale multiplies the block's sum instead of each element. That gives the same bits,
-// because it is a power of two and nothing in a row that is not extreme overflows or underflows.
+// An MXFP4 block's scale multiplies the block's sum instead of each element. That gives the same
+// bits, because it is a power of two and nothing in a row that is not extreme overflows or
+// underflows.
 
 #include "matmul/bounded/direct.h"
 
@@ -28,70 +29,92 @@ class DirectKernel {
                        int blocks, float* sums, Prefetch& shared) {
     const PackedPanels b = packed;  // copies, which the stores cannot alias
     Prefetch prefetch = shared;
-    const Reader reader(kind);
+    const Lines reader(kind);
     int block = 0;
-    for (; block + kTogether <= blocks; block += kTogether) {
-      prefetch.step(kTogether);
-      add_blocks<kTogether>(a, reader, b, block, sums);
+    for (; kTogether > 1 && block + kTogether <= blocks; block += kTogether) {
+      add_runs<kTogether>(a, reader, b, block, 1, sums, prefetch);
     }
-    for (; kTogether > 1 && block < blocks; ++block) {
-      prefetch.step();
-      add_blocks<1>(a, reader, b, block, sums);
+    for (; block < blocks; block += kRunBlocks) {
+      add_runs<1>(a, reader, b, block, std::min(kRunBlocks, blocks - block), sums, prefetch);
     }
     shared = prefetch;
   }
 
  private:
+  static constexpr bool kScalesRuns = std::is_same_v<Reader, NibbleReader>;
+  using Lines = std::conditional_t<kScalesRuns, UnscaledReader, Reader>;
+  static constexpr int kRunBlocks = kScalesRuns ? 1 : 2;
   static constexpr int kLines = kPairs ? 4 : 8;
   static constexpr int kVectors = kPanelRows / kRowLanes;
-  /// A block's sum is one chain of multiply-adds, so it takes several to hide their latency.
-  static constexpr int kTogether = kRows == 1 && kVectors <= 2 ? 2 : 1;
+  /// A run is one chain of multiply-adds. Where decoding is quick, it takes several to hide their
+  /// latency.
+  static constexpr int kTogether = kScalesRuns && kRows == 1 && kVectors <= 2 ? 2 : 1;
 
-  template <int kBlocks>
-  static HWY_INLINE void add_blocks(const uint32_t* a, const Reader& reader, const PackedPanels& b,
-                                    int64_t first, float* totals) {
-    constexpr int kChains = kBlocks * kVectors;
-    FloatVec sums[kChains][kRows];
+  template <int kRuns>
+  static HWY_INLINE void add_runs(const uint32_t* a, const Lines& reader, const PackedPanels& b,
+                                  int64_t first, int length, float* totals, Prefetch& prefetch) {
+    FloatVec sums[kRuns][kVectors][kRows];
     NIBBLAS_UNROLL
-    for (int i = 0; i < kChains * kRows; ++i) sums[i / kRows][i % kRows] = hn::Zero(Floats());
-    _Pragma("GCC unroll 1") for (int group = 0; group < kGroups; ++group) {
-      NIBBLAS_UNROLL
-      for (int chain = 0; chain < kChains; ++chain) {
-        const BlockLanes at{b, first + chain / kVectors, chain % kVectors * kRowLanes};
-        add_group(a + (at.block * kGroups + group) * kLines * kRows, reader, at, group,
-                  sums[chain]);
+    for (int i = 0; i < kRuns * kVectors * kRows; ++i) {
+      sums[i / kRows / kVectors][i / kRows % kVectors][i % kRows] = hn::Zero(Floats());
+    }
+    for (int64_t block = first; block < first + (kScalesRuns ? 1 : length); ++block) {
+      prefetch.step(kRuns);
+      _Pragma("GCC unroll 1") for (int group = 0; group < kGroups; ++group) {
+        NIBBLAS_UNROLL
+        for (int run = 0; run < kRuns; ++run)
+          add_group(a, reader, b, block + run, group, sums[run]);
       }
     }
     NIBBLAS_UNROLL
-    for (int chain = 0; chain < kChains; ++chain) {
-      const BlockLanes at{b, first + chain / kVectors, chain % kVectors * kRowLanes};
-      const FloatVec scale = Reader::kMx ? at.mx_scale() : hn::Set(Floats(), 1);
+    for (int i = 0; i < kRuns * kVectors; ++i) {
+      const BlockLanes at{b, first + i / kVectors, i % kVectors * kRowLanes};
+      const FloatVec scale = kScalesRuns ? at.mx_scale() : hn::Set(Floats(), 1);
       NIBBLAS_UNROLL
       for (int row = 0; row < kRows; ++row) {
         float* total = totals + row * kMicroColumns + at.lane;
-        hn::Store(hn::MulAdd(sums[chain][row], scale, hn::Load(Floats(), total)), Floats(), total);
+        const FloatVec sum = sums[i / kVectors][i % kVectors][row];
+        hn::Store(hn::MulAdd(sum, scale, hn::Load(Floats(), total)), Floats(), total);
       }
     }
   }
 
-  static HWY_INLINE void add_group(const uint32_t* a, const Reader& reader, const BlockLanes& at,
-                                   int group, FloatVec (&sums)[kRows]) {
-    std::conditional_t<kPairs, WordVec, FloatVec> lines[kLines];
-    if constexpr (kPairs) {
-      reader.pairs(at, group, lines);
-    } else {
-      reader.floats(at, group, lines);
-    }
+  /// The vectors go in step, which interleaves their chains. MXFP4 waits in pairs, which take half
+  /// the registers.
+  static HWY_INLINE void add_group(const uint32_t* a, const Lines& reader, const PackedPanels& b,
+                                   int64_t block, int group, FloatVec (&sums)[kVectors][kRows]) {
+    constexpr bool kReadsPairs = kPairs || kScalesRuns;
+    FloatVec held[kVectors][kReadsPairs ? 4 : 8];
     NIBBLAS_UNROLL
-    for (int i = 0; i < kLines * kRows; ++i) {
-      FloatVec& sum = sums[i % kRows];
-      if constexpr (kPairs) {
-        asm("vdpbf16ps %2, %1, %0"
-            : "+v"(sum.raw)
-            : "v"(splat(a[i]).raw), "v"(lines[i / kRows].raw));
-      } else {
-        sum = hn::MulAdd(hn::Set(Floats(), load<float>(a + i)), lines[i / kRows], sum);
+    for (int i = 0; i < kVectors; ++i) {
+      const BlockLanes at{b, block, i * kRowLanes};
+      read_lines<kReadsPairs>(reader, at, group, Lines::kMx ? at.mx_scale() : hn::Zero(Floats()),
+                              held[i]);
+    }
+    a += (block * kGroups + group) * kLines * kRows;
+    NIBBLAS_UNROLL
+    for (int line = 0; line < kLines; ++line) {
+      NIBBLAS_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        FloatVec values = held[i][kReadsPairs ? line % 4 : line];
+        if (kReadsPairs && !kPairs) {
+          values = line < 4 ? first_of(as_words(values)) : second_of(as_words(values));
+        }
+        NIBBLAS_UNROLL
+        for (int row = 0; row < kRows; ++row)
+          multiply_add(sums[i][row], a + line * kRows + row, values);
       }
+    }
+  }
+
+  static HWY_INLINE void multiply_add(FloatVec& sum, const uint32_t* a, FloatVec b) {
+    if constexpr (kPairs) {
+      asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(splat(*a).raw), "v"(b.raw));
+    } else {
+      sum = hn::MulAdd(hn::Set(Floats(), load<float>(a)), b, sum);
+#if HWY_ARCH_X86
+      asm volatile("" : "+v"(sum.raw));  // or GCC puts each chain together again
+#endif
     }
   }
 };

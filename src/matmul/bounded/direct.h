@@ -11,6 +11,9 @@ namespace nibblas {
 using MultiplyDirectly = void (*)(const uint32_t* a, const Matrix& b_kind, const PackedPanels& b,
                                   int blocks, float* sums, Prefetch& prefetch);
 
+/// The length of a floating-point kernel's runs.
+inline int run_blocks(const Matrix& b_kind) { return b_kind.is_mxfp4() ? 1 : 2; }
+
 constexpr int direct_height(int64_t rows) {
   return rows <= 2 ? static_cast<int>(rows) : kDirectRows;
 }

@@ -34,11 +34,8 @@ class Float32Sums : public Method {
   std::string_view take_name() override { return describe(problem_.compute).name; }
 
  protected:
-  /// Kernels round the rows up to their own height.
   float* sums_of(const MicroTask& task, KPanel depth) const {
-    float* sums = sums_ + task.sums * kMicroElements;
-    if (depth.first) std::fill_n(sums, round_up(task.rows.size, 8) * kMicroColumns, 0.0F);
-    return sums;
+    return ready_sums(sums_, task, depth);
   }
 
   const Problem& problem_;
@@ -55,6 +52,7 @@ class RunMethod final : public Float32Sums {
             const Capacity& capacity, Arena& arena)
       : Float32Sums(problem, capacity, arena),
         kernel_(kernel),
+        reads_a_packed_(problem.a.matrix.dtype == DType::float32 && !capacity.keeps_a),
         expand_a_(a),
         expand_b_(b),
         // The odd line keeps the same line of each panel in a cache set of its own.
@@ -64,17 +62,23 @@ class RunMethod final : public Float32Sums {
 
   void expand(Side side, const PackedPanels& from, KPanel depth, Place to) override {
     const bool left = side == Side::left;
+    if (left && reads_a_packed_) {
+      a_ = from.elements;
+      return;
+    }
     (left ? expand_a_ : expand_b_)(from, depth.blocks, (left ? a_ : b_) + to.slot * pitch_);
   }
 
   void multiply(const MicroTask& task, KPanel depth, Prefetch& prefetch) override {
-    kernel_.multiply({a_ + task.a.slot * pitch_, b_ + task.b.slot * pitch_, pitch_,
-                      task.row_count(), task.panel_count(), depth.blocks},
-                     sums_of(task, depth), prefetch);
+    kernel_.multiply(
+        {a_ + task.a.slot * pitch_, b_ + task.b.slot * pitch_, pitch_, task.row_count(),
+         task.panel_count(), depth.blocks, run_blocks(problem_.b.matrix)},
+        sums_of(task, depth), prefetch);
   }
 
  private:
   const RunKernel& kernel_;
+  bool reads_a_packed_;  // float32 needs no expanding
   Expander expand_a_;
   Expander expand_b_;
   int64_t pitch_;

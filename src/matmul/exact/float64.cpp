@@ -16,6 +16,7 @@ namespace nibblas {
 namespace {
 
 constexpr int64_t kBlockValues = int64_t{kBlock} * kPanelRows;
+constexpr int kRunBlocks = 2;
 constexpr int64_t kRedoBlocks = 4;
 
 class Operand64 {
@@ -78,10 +79,9 @@ class Float64Method final : public Method {
   }
 
   void multiply(const MicroTask& task, KPanel depth, Prefetch& prefetch) override {
-    double* sums = sums_ + task.sums * kMicroElements;
-    if (depth.first) std::fill_n(sums, round_up(task.rows.size, 8) * kMicroColumns, 0.0);
+    double* sums = ready_sums(sums_, task, depth);
     kernel_.multiply({a_.slot(task.a.slot), b_.slot(task.b.slot), b_.pitch_bytes(),
-                      task.row_count(), task.panel_count(), depth.blocks},
+                      task.row_count(), task.panel_count(), depth.blocks, kRunBlocks},
                      sums, prefetch);
   }
 
@@ -93,7 +93,8 @@ class Float64Method final : public Method {
 
     // A product passes through this many additions, each of which errs by 2^-53 of at most the
     // product of the norms. find_open_sums allows 2^-51 times the root of what it is given.
-    const auto additions = static_cast<double>(kBlock + blocks_.size);
+    const auto additions =
+        static_cast<double>(int64_t{kRunBlocks} * kBlock + ceil_div(blocks_.size, kRunBlocks));
     uint16_t open[kMicroPanels][kPanelRows] = {};
     find_open_sums(isa_, sums, additions * additions / 8, open);
     for (int panel = 0; panel < sums.panels; ++panel) {

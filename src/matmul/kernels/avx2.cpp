@@ -1,6 +1,9 @@
-// AVX2 without VNNI, on the paired layouts of exact_kernel.h and run_kernel.h. The register tile is
-// 4 x 24: twelve sums, two vectors of B, one of A and a product fill the 16 registers, so the third
-// vector of B is read from memory. Inline assembly pins that; left alone, GCC spills the sums.
+// AVX2 without VNNI, on the paired layout of exact_kernel.h and those of run_kernel.h.
+//
+// The exact kernel's register tile is 4 x 24: twelve sums, two vectors of B, one of A and a product
+// fill the 16 registers, so the third vector of B is read from memory. Inline assembly pins that;
+// left alone, GCC spills the sums. The run kernels' tile is 4 x 16, which on Zen 3 reaches 97% of
+// the float32 peak where 4 x 24 reaches 88%.
 //
 // vpmaddubsw cannot saturate: the exact kernel's pairs reach 2 x 140 x 12, and compute.cpp sends
 // only pairs of formats that fit to the others.
@@ -16,8 +19,8 @@ namespace {
 struct Avx2 : X86Vectors<Avx2> {
   using Vec = uint32_t __attribute__((vector_size(32)));
   static constexpr int kRows = 4;
-  static constexpr int kFloatRows = 4;
-  static constexpr int kHeld = 2;
+  static constexpr int kRunRows = 4;
+  static constexpr int kRunVectors = 2;
   static constexpr bool kPaired = true;
 
   static Vec broadcast(const uint32_t* word) { return Vec{} + *word; }
@@ -36,19 +39,12 @@ struct Avx2 : X86Vectors<Avx2> {
                  : "x"(a), "m"(b));
   }
 
-  static void dot_unsigned_from_memory(Vec& sum, const Vec& a, Vec b) {
-    Vec product;
-    asm volatile("vmovdqa %2, %1; vpmaddubsw %3, %1, %1; vpaddw %1, %0, %0"
-                 : "+x"(sum), "=&x"(product)
-                 : "m"(a), "x"(b));
-  }
-
   static Vec add_pairs(Vec pairs) {
     return Vec(_mm256_madd_epi16(__m256i(pairs), _mm256_set1_epi16(1)));
   }
 
   [[gnu::always_inline]] static void step(auto& sums, const uint32_t* a, auto& b) {
-    broadcast_step<Avx2>(sums, a, b);
+    broadcast_step<Avx2, 2>(sums, a, b);
   }
 
   static Vec widen(Vec pairs, Vec f, Vec g) {

@@ -11,8 +11,8 @@ namespace {
 struct Avx512 : X86Vectors<Avx512> {
   using Vec = uint32_t __attribute__((vector_size(64)));
   static constexpr int kRows = 8;
-  static constexpr int kFloatRows = 8;
-  static constexpr int kHeld = 3;
+  static constexpr int kRunRows = 8;
+  static constexpr int kRunVectors = 3;
   static constexpr bool kPaired = false;
   static constexpr int kRunBlocks = 8;  // 16 KiB, which two register tiles go over
 

@@ -5,7 +5,6 @@
 //   kRows                     rows of the register tile, which is one vector of each B panel wide
 //   kPaired, kBias            as in ExactKernel
 //   kRunBlocks                if not paired: how many blocks of a micro-tile fit level 1 together
-//   kHeld                     how many vectors of B have a register
 //   broadcast(word)            one word in every lane
 //   dot(sum, a, b)            adds each lane's products to the sum
 //   hide(v)                   makes the compiler have v in a register here, and forget its value
@@ -249,7 +248,7 @@ class ExactKernelFor {
 
 /// A `step` for instruction sets that broadcast each row's word from memory. With only kHeld
 /// registers for B, `Dot` provides dot_from_memory for the last vector.
-template <class Dot, int kHeld = Dot::kHeld, class Vec, int kRows, int kPanels>
+template <class Dot, int kHeld = kMicroPanels, class Vec, int kRows, int kPanels>
 [[gnu::always_inline]] inline void broadcast_step(Vec (&sums)[kRows][kPanels], const auto* a,
                                                   const Vec* (&b)[kPanels]) {
   Vec held[kPanels];

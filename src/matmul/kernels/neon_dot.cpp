@@ -12,7 +12,8 @@ namespace {
 struct NeonDot {
   using Vec = uint32_t __attribute__((vector_size(16)));
   static constexpr int kRows = 8;
-  static constexpr int kHeld = 3;
+  static constexpr int kRunRows = 8;
+  static constexpr int kRunVectors = 2;
   static constexpr bool kPaired = false;
   static constexpr uint8_t kBias = 0;
   static constexpr int kRunBlocks = 8;  // 16 KiB, which eight register tiles go over

@@ -16,12 +16,12 @@ struct Portable {
   using Halves = uint16_t __attribute__((vector_size(16)));
   using SignedHalves = int16_t __attribute__((vector_size(16)));
   static constexpr int kRows = 2;
-  static constexpr int kHeld = 3;
+  static constexpr int kRunVectors = 2;
   static constexpr bool kPaired = true;
   static constexpr uint8_t kBias = 128;
 
 #if defined(__x86_64__)
-  static constexpr int kFloatRows = 2;
+  static constexpr int kRunRows = 4;
   static void hide(auto& v) { asm volatile("" : "+x"(v)); }
 
   template <class V>
@@ -30,7 +30,7 @@ struct Portable {
     hide(sum);
   }
 #else
-  static constexpr int kFloatRows = 8;
+  static constexpr int kRunRows = 8;
   static void hide(auto& v) { asm volatile("" : "+w"(v)); }
 
   template <class V>

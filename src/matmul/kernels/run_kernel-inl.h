@@ -1,7 +1,7 @@
 // The kernel over the layouts of run_kernel.h, for any instruction set and compute type. To the
 // members that exact_kernel-inl.h lists, and under its rules, `Dot` adds:
 //
-//   kFloatRows                rows of the register tile for floating-point types
+//   kRunRows, kRunVectors     the register tile
 //   multiply_add(sum, a, b)   for vectors of float and of double
 //   add_pairs(pairs)          if paired: each lane's two int16, summed
 #pragma once
@@ -26,11 +26,11 @@ struct FloatRuns {
   using Word = T;
   using Vec = typename VectorOf<Dot, T>::Type;
   using Sums = Vec;
-  static constexpr int kRows = Dot::kFloatRows;
-  static constexpr int kRunsPerBlock = 1;
+  static constexpr int kRows = Dot::kRunRows;
+  static constexpr int kVectors = Dot::kRunVectors;
+  static constexpr int kUnitsPerBlock = 1;
   static constexpr int kLines = kBlock;
   static constexpr int kTermLines = 0;
-  static constexpr int kHeld = kMicroPanels;
 
   static void hide(Vec& v) { Dot::hide(v); }
   static Vec broadcast(const T* word) { return *word - Vec{}; }
@@ -55,11 +55,11 @@ struct Int8Runs {
   using Word = uint32_t;
   using Vec = typename Dot::Vec;
   using Sums = typename VectorOf<Dot, float>::Type;
-  static constexpr int kRows = Dot::kRows;
-  static constexpr int kRunsPerBlock = kBlock / kRun;
+  static constexpr int kRows = Dot::kRunRows;
+  static constexpr int kVectors = Dot::kRunVectors;
+  static constexpr int kUnitsPerBlock = kBlock / kRun;  // of the layout: here, runs
   static constexpr int kLines = kRun / 4;
   static constexpr int kTermLines = 2;
-  static constexpr int kHeld = Dot::kHeld;
 
   static void hide(Vec& v) { Dot::hide(v); }
   static Vec broadcast(const Word* word) { return Dot::broadcast(word); }
@@ -67,9 +67,6 @@ struct Int8Runs {
   // Here the column's bytes are the unsigned ones, where any are.
   static void dot(Vec& sum, Vec row, Vec columns) {
     Dot::kBias != 0 ? Dot::dot(sum, columns, row) : Dot::dot(sum, row, columns);
-  }
-  static void dot_from_memory(Vec& sum, Vec row, const Vec& columns) {
-    Dot::dot_unsigned_from_memory(sum, columns, row);
   }
 
   static Vec start(const Word* a_terms) { return Dot::broadcast(a_terms + kPanelRows); }
@@ -88,83 +85,93 @@ template <class Runs>
 class RunKernelFor {
  public:
   static constexpr RunKernel make() {
-    return {multiply, static_cast<int>(Runs::kRunsPerBlock * kRunWords * sizeof(Word))};
+    return {multiply, static_cast<int>(Runs::kUnitsPerBlock * kUnitWords * sizeof(Word))};
   }
 
  private:
   using Word = typename Runs::Word;
   using Vec = typename Runs::Vec;
   static constexpr int kLanes = sizeof(Vec) / sizeof(Word);
-  static constexpr int64_t kRunWords = (Runs::kLines + Runs::kTermLines) * kPanelRows;
+  static constexpr int64_t kUnitWords = (Runs::kLines + Runs::kTermLines) * kPanelRows;
   static constexpr int kUnrolled = Runs::kLines < 8 ? Runs::kLines : 8;
+  /// Three vectors come one from each panel. Fewer are neighbours in one panel.
+  static constexpr bool kSpansPanels = Runs::kVectors == kMicroPanels;
 
   static void multiply(const RunTile& tile, void* sums, Prefetch& prefetch) {
-    const auto kernel = tile.panels == 1   ? micro_tile<Runs::kRows, 1>
-                        : tile.panels == 2 ? micro_tile<Runs::kRows, 2>
-                        : tile.rows == 1   ? micro_tile<1, 3>
-                        : tile.rows == 2   ? micro_tile<2, 3>
-                        : tile.rows <= 4   ? micro_tile<(Runs::kRows < 4 ? Runs::kRows : 4), 3>
-                                           : micro_tile<Runs::kRows, 3>;
+    constexpr int kRows = Runs::kRows;
+    constexpr int kVectors = Runs::kVectors;
+    // A tile that spans panels has narrower forms for the edge. Only the widest is cut down in
+    // rows.
+    const int vectors = kSpansPanels ? tile.panels : kVectors;
+    const auto kernel = vectors == 1         ? micro_tile < kRows,
+               kSpansPanels ? 1 : kVectors > : vectors < kVectors ? micro_tile < kRows,
+               kSpansPanels ? 2 : kVectors >
+: tile.rows == 1 ? micro_tile<1, kVectors>
+: tile.rows == 2 ? micro_tile<2, kVectors>
+: tile.rows <= 4 ? micro_tile<4, kVectors>
+                 : micro_tile<kRows, kVectors>;
     kernel(tile, static_cast<Word*>(sums), prefetch);
   }
 
   // The tile comes by value, so that stores cannot alias it.
-  template <int kRows, int kPanels>
+  template <int kRows, int kVectors>
   static void micro_tile(const RunTile tile, Word* sums, Prefetch& prefetch) {
     const auto* a = reinterpret_cast<const Word*>(tile.a);
     const auto* b = reinterpret_cast<const Word*>(tile.b);
     const int64_t b_pitch = tile.b_pitch / sizeof(Word);
-    for (int run = 0; run < tile.blocks * Runs::kRunsPerBlock; ++run) {
-      if (run % Runs::kRunsPerBlock == 0) prefetch.step();
-      for (int64_t lane = 0; lane < kPanelRows; lane += kLanes) {
-        for (int64_t row = 0; row < tile.rows; row += kRows) {
-          register_tile<kRows, kPanels>(a + row, b + lane, b_pitch,
-                                        sums + row * kMicroColumns + lane);
+    const int all_units = tile.blocks * Runs::kUnitsPerBlock;
+    const int run_units = Runs::kTermLines > 0 ? 1 : tile.run_blocks;
+    for (int unit = 0; unit < all_units; unit += run_units) {
+      const int units = all_units - unit < run_units ? all_units - unit : run_units;
+      if (unit % Runs::kUnitsPerBlock == 0) prefetch.step(units);
+      for (int64_t panel = 0; panel < (kSpansPanels ? 1 : tile.panels); ++panel) {
+        for (int64_t lane = 0; lane < kPanelRows;
+             lane += kSpansPanels ? kLanes : kVectors * kLanes) {
+          for (int64_t row = 0; row < tile.rows; row += kRows) {
+            register_tile<kRows, kVectors>(a + row, b + panel * b_pitch + lane,
+                                           kSpansPanels ? b_pitch : kLanes, units * Runs::kLines,
+                                           sums + row * kMicroColumns + panel * kPanelRows + lane);
+          }
         }
       }
-      a += kRunWords;
-      b += kRunWords;
+      a += units * kUnitWords;
+      b += units * kUnitWords;
     }
   }
 
-  template <int kRows, int kPanels>
-  [[gnu::always_inline]] static void register_tile(const Word* a, const Word* b, int64_t b_pitch,
-                                                   Word* totals) {
-    Vec sums[kRows][kPanels];
+  template <int kRows, int kVectors>
+  [[gnu::always_inline]] static void register_tile(const Word* a, const Word* b, int64_t b_step,
+                                                   int lines, Word* totals) {
+    Vec sums[kRows][kVectors];
     NIBBLAS_UNROLL
-    for (int i = 0; i < kRows * kPanels; ++i) {
-      sums[i / kPanels][i % kPanels] = Runs::start(a + Runs::kLines * kPanelRows + i / kPanels);
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      sums[i / kVectors][i % kVectors] = Runs::start(a + Runs::kLines * kPanelRows + i / kVectors);
+      if constexpr (Runs::kTermLines == 0) Runs::hide(sums[i / kVectors][i % kVectors]);
     }
-    const Word* panels[kPanels];
-    NIBBLAS_UNROLL
-    for (int panel = 0; panel < kPanels; ++panel) panels[panel] = b + panel * b_pitch;
-
-    _Pragma("GCC unroll 1") for (int first = 0; first < Runs::kLines; first += kUnrolled) {
+    do {
       // Keeps GCC from giving each unrolled access a pointer of its own, which spills.
-      asm("" : "+r"(a));
-      NIBBLAS_UNROLL
-      for (const Word*& panel : panels) asm("" : "+r"(panel));
+      asm("" : "+r"(a), "+r"(b));
       NIBBLAS_UNROLL
       for (int line = 0; line < kUnrolled; ++line) {
-        const Vec* vectors[kPanels];
+        const Vec* vectors[kVectors];
         NIBBLAS_UNROLL
-        for (int panel = 0; panel < kPanels; ++panel) {
-          vectors[panel] = reinterpret_cast<const Vec*>(panels[panel] + line * kPanelRows);
+        for (int i = 0; i < kVectors; ++i) {
+          vectors[i] = reinterpret_cast<const Vec*>(b + i * b_step + line * kPanelRows);
         }
         broadcast_step<Runs>(sums, a + line * kPanelRows, vectors);
       }
       a += kUnrolled * kPanelRows;
-      NIBBLAS_UNROLL
-      for (const Word*& panel : panels) panel += kUnrolled * kPanelRows;
-    }
+      b += kUnrolled * kPanelRows;
+      lines -= kUnrolled;
+    } while (Runs::kTermLines == 0 && lines > 0);
 
     NIBBLAS_UNROLL
-    for (int i = 0; i < kRows * kPanels; ++i) {
-      const int row = i / kPanels;
-      const int panel = i % kPanels;
-      Word* total = totals + row * kMicroColumns + panel * kPanelRows;
-      Runs::finish(*reinterpret_cast<typename Runs::Sums*>(total), sums[row][panel], a + row,
-                   panels[panel]);
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      const int row = i / kVectors;
+      const int vector = i % kVectors;
+      Word* total = totals + row * kMicroColumns + vector * (kSpansPanels ? kPanelRows : kLanes);
+      Runs::finish(*reinterpret_cast<typename Runs::Sums*>(total), sums[row][vector], a + row,
+                   b + vector * b_step);
     }
   }
 };

@@ -1,11 +1,12 @@
 // What the kernels that sum in floating point read and provide.
 //
-// K is cut into runs of 32, or of 16 for int8 with nvfp4. A kernel sums a run's products in order,
-// starting from zero, and then adds that to the element's total. That order depends on K alone.
+// K is cut into runs. A kernel sums a run's products in order, starting from zero, and then adds
+// that to the element's total. A run is 32 long for int8, or 16 with nvfp4. Otherwise it is 64, or
+// 32 where B is MXFP4, whose scales the direct kernel applies to whole runs.
 //
-//   float32   [run][32 lines][16 rows] float
-//   float64   [run][32][16 rows] double
-//   bfloat16  [run][16 lines][16 rows] pair: of each 8 values, line j holds j and j + 4
+//   float32   [block][32 lines][16 rows] float
+//   float64   [block][32][16 rows] double
+//   bfloat16  [block][16 lines][16 rows] pair: of each 8 values, line j holds j and j + 4
 //   int8      [run][4 or 8 lines, scale line, correction line][16 rows]
 //
 // Of each 8 int8 values, one line holds the even ones and the next the odd ones. A's are signed. On
@@ -27,6 +28,7 @@ struct RunTile {
   int rows;          ///< Of A. A kernel may round them up, to at most 16.
   int panels;        ///< Of B.
   int blocks;
+  int run_blocks;  ///< 1 or 2.
 };
 
 struct RunKernel {
