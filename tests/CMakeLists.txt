@@ -31,6 +31,9 @@ add_executable(nibblas-tests
 target_include_directories(nibblas-tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(nibblas-tests PRIVATE nibblas::nibblas nibblas-reference GTest::gmock_main)
 
+# Optimizing the tests further costs more time than it saves.
+target_compile_options(nibblas-tests PRIVATE -O1)
+
 include(GoogleTest)
 gtest_discover_tests(nibblas-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                      PROPERTIES TIMEOUT 600)

@@ -1,6 +1,7 @@
 #include "matmul/compute.h"
 
 #include "core/names.h"
+#include "matmul/bounded/direct.h"
 #include "matmul/bounded/integers.h"
 #include "matmul/kernel_table.h"
 
@@ -46,9 +47,9 @@ Survey survey_for(Compute compute, const Matrix& a, const Matrix& b) {
   return {.extremes = compute != Compute::float64 && (a.format != nullptr || b.format != nullptr)};
 }
 
-bool is_direct(Isa isa, Compute compute, int64_t rows) {
-  return (compute == Compute::bfloat16 || compute == Compute::float32) && rows <= kDirectRows &&
-         isa != Isa::portable;
+bool is_direct(Isa isa, Compute compute, const Matrix& b, int64_t rows) {
+  return (compute == Compute::bfloat16 || compute == Compute::float32) &&
+         direct_height(b, rows) > 0 && isa != Isa::portable;
 }
 
 }  // namespace nibblas

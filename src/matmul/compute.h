@@ -28,6 +28,6 @@ Compute choose_compute(Isa isa, const Matrix& a, const Matrix& b, Accumulate acc
 Survey survey_for(Compute compute, const Matrix& a, const Matrix& b);
 
 /// Whether `rows` rows multiply B's codes directly (bounded/direct.h).
-bool is_direct(Isa isa, Compute compute, int64_t rows);
+bool is_direct(Isa isa, Compute compute, const Matrix& b, int64_t rows);
 
 }  // namespace nibblas

@@ -16,12 +16,13 @@ int64_t even_length(int64_t length, int64_t longest, int64_t step) {
 
 /// The largest wide tile that the caches and the scratch limit allow.
 Tiling largest_tile(const Problem& problem, Isa isa, int workers) {
-  // B's expanded part gets half of level 2. A strip of A takes about 16 KiB, or a little more where
-  // that saves a whole K panel.
+  // B's expanded part gets half of level 2. A strip of A takes 12 to 17 KiB.
   const int element_bytes = describe(problem.compute).element_bytes;
   const int64_t b_bytes = std::clamp<int64_t>(l2_cache_bytes() / 2, 128 << 10, 768 << 10);
-  Tiling tile{.m = std::min<int64_t>(piece_length(problem.m(), 1, kPanelRows), 1024),
-              .k = even_length(problem.k(), round_down(1088 / element_bytes, 64), 2 * kBlock)};
+  Tiling tile{
+      .m = std::min<int64_t>(piece_length(problem.m(), 1, kPanelRows), 1024),
+      .k = even_length(problem.k(), element_bytes == 1 ? 1088 : round_up(768 / element_bytes, 64),
+                       2 * kBlock)};
   tile.n = round_down(std::min({b_bytes / element_bytes / tile.k,
                                 piece_length(problem.n(), 1, kMicroColumns), int64_t{1024}}),
                       kMicroColumns);
@@ -62,7 +63,7 @@ Tiling choose_wide(int64_t m, int64_t n, const Tiling& largest, int workers) {
 
 Tiling choose_thin(const Problem& problem, Isa isa, int workers) {
   const int bits = problem.b.matrix.bits;
-  const bool direct = is_direct(isa, problem.compute, problem.m());
+  const bool direct = is_direct(isa, problem.compute, problem.b.matrix, problem.m());
   const int64_t step =
       direct || problem.n() < 4 * kMicroColumns * workers ? kPanelRows : kMicroColumns;
   Tiling tile{.m = piece_length(problem.m(), 1, kPanelRows)};

@@ -17,9 +17,6 @@ inline constexpr int kMicroElements = kPanelRows * kMicroColumns;
 /// Tiles of at most this many rows keep A in the cache and stream B past it.
 inline constexpr int kThinRows = 2 * kPanelRows;
 
-/// Up to this many rows multiply B's codes as they are decoded, with no expanded copy.
-inline constexpr int kDirectRows = 4;
-
 inline constexpr int kMaxTileDepth = 8192;
 
 }  // namespace nibblas

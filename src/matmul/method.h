@@ -30,6 +30,7 @@ struct Place {
 
 struct KPanel {
   int blocks;
+  int length;  ///< Without the padding of the last block.
   bool first;
 };
 

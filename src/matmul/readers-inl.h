@@ -54,6 +54,10 @@ struct BlockLanes {
   int64_t block;
   int lane;
 
+  HWY_INLINE BlockLanes moved(int blocks, int vectors) const {
+    return {panel, block + blocks, lane + vectors * kRowLanes};
+  }
+
   template <int kBits>
   HWY_INLINE WordVec line(int index) const {
     return hn::Load(Words(), panel.lines() + (block * kBits + index) * kPanelRows + lane);

@@ -68,7 +68,7 @@ TileLoop::TileLoop(const Problem& problem, const Tiling& tiling, Isa isa, Arena&
 }
 
 void TileLoop::plan_thin_slabs(const Tiling& tiling) {
-  const bool direct = is_direct(isa_, problem_.compute, problem_.m());
+  const bool direct = is_direct(isa_, problem_.compute, problem_.b.matrix, problem_.m());
   const auto whole = [&](int64_t most, int64_t step) {
     return std::max(std::min(round_down(most, step), round_up(all_blocks_.size, step)), step);
   };
@@ -78,7 +78,8 @@ void TileLoop::plan_thin_slabs(const Tiling& tiling) {
     slab_blocks_ = whole(kThinSlabBits / problem_.b.matrix.bits / kBlock, panel_blocks_);
   }
   const int64_t block_bytes =
-      (direct ? kDirectRows : tiling.m) * kBlock * describe(problem_.compute).element_bytes;
+      (direct ? std::bit_ceil(std::max<uint32_t>(problem_.m(), 4)) : tiling.m) * kBlock *
+      describe(problem_.compute).element_bytes;
   slab_blocks_ = std::min(slab_blocks_, whole(kHeldBytes / block_bytes, panel_blocks_));
   window_blocks_ = whole(kHeldBytes / block_bytes, slab_blocks_);
 }
@@ -223,15 +224,20 @@ void TileLoop::multiply_slab(Range rows, Range columns, Range slab, const Packed
   }
 }
 
+KPanel TileLoop::k_panel(Range blocks) const {
+  const int64_t length = std::min(blocks.size * kBlock, problem_.k() - blocks.begin * kBlock);
+  return {static_cast<int>(blocks.size), static_cast<int>(length), blocks.begin == 0};
+}
+
 void TileLoop::expand(Side side, const PackedPanels& from, Range blocks, Place to) {
   RowFlags& flags = (side == Side::left ? a_flags_ : b_flags_)[to.panel];
   if (blocks.begin == 0) flags = {};
   flags.include(*from.flags);
-  method_->expand(side, from, {static_cast<int>(blocks.size), blocks.begin == 0}, to);
+  method_->expand(side, from, k_panel(blocks), to);
 }
 
 void TileLoop::multiply(const MicroTask& task, Range blocks, float* out, Prefetch& prefetch) {
-  method_->multiply(task, {static_cast<int>(blocks.size), blocks.begin == 0}, prefetch);
+  method_->multiply(task, k_panel(blocks), prefetch);
   if (blocks.end() == all_blocks_.size) method_->round(task, out, pitch_);
 }
 

@@ -42,6 +42,7 @@ class TileLoop {
   void multiply_slab(Range rows, Range columns, Range blocks, const PackedPanels& b,
                      Prefetch prefetch, SpanTimer& timer);
 
+  KPanel k_panel(Range blocks) const;
   void expand(Side side, const PackedPanels& from, Range blocks, Place to);
   void multiply(const MicroTask& task, Range blocks, float* out, Prefetch& prefetch);
   void finish(Range rows, const RowFlags* row_flags, Range columns, const Sink& sink);

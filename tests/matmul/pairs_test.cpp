@@ -143,7 +143,7 @@ TEST_P(MatmulFamily, ARowHasTheSameBitsInAnyBatchTileOrStorage) {
     const Values b = Values::random(dice, right, 64, k);
     const std::vector<float> whole = floats_of(product(a, b, context()));
     const Laid y = any_storage(dice, b);
-    for (const int m : {1, 2, dice.between(3, 4), dice.between(5, 35)}) {
+    for (const int m : {1, 2, dice.between(3, 4), dice.between(5, 8), dice.between(9, 35)}) {
       const int first = dice.between(0, 35 - m);
       const Laid x = any_storage(dice, a.slice(first, m));
       MatmulOptions options;

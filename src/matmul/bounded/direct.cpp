@@ -1,5 +1,5 @@
 // The kernel for decoding: B stays packed (packed.h), and each vector of it is decoded in registers
-// and used at once. A is [block][32 or 16 lines][1, 2 or 4 rows].
+// and used at once. A is [block][32 or 16 lines][1, 2, 4 or 8 rows].
 //
 // An MXFP4 block's scale multiplies the block's sum instead of each element. That gives the same
 // bits, because it is a power of two and nothing in a row that is not extreme overflows or
@@ -32,10 +32,15 @@ class DirectKernel {
     const Lines reader(kind);
     int block = 0;
     for (; kTogether > 1 && block + kTogether <= blocks; block += kTogether) {
-      add_runs<kTogether>(a, reader, b, block, 1, sums, prefetch);
+      prefetch.step(kTogether);
+      add_runs<kTogether>(a, reader, {b, block, 0}, 1, sums);
     }
     for (; block < blocks; block += kRunBlocks) {
-      add_runs<1>(a, reader, b, block, std::min(kRunBlocks, blocks - block), sums, prefetch);
+      const int length = std::min(kRunBlocks, blocks - block);
+      prefetch.step(length);
+      for (int lane = 0; lane < kPanelRows; lane += kVectors * kRowLanes) {
+        add_runs<1>(a, reader, {b, block, lane}, length, sums);
+      }
     }
     shared = prefetch;
   }
@@ -45,30 +50,31 @@ class DirectKernel {
   using Lines = std::conditional_t<kScalesRuns, UnscaledReader, Reader>;
   static constexpr int kRunBlocks = kScalesRuns ? 1 : 2;
   static constexpr int kLines = kPairs ? 4 : 8;
-  static constexpr int kVectors = kPanelRows / kRowLanes;
+  /// The vectors of a panel that are taken at once. Eight rows' sums leave room for one.
+  static constexpr int kVectors = kRows == 8 ? 1 : kPanelRows / kRowLanes;
   /// A run is one chain of multiply-adds. Where decoding is quick, it takes several to hide their
   /// latency.
   static constexpr int kTogether = kScalesRuns && kRows == 1 && kVectors <= 2 ? 2 : 1;
 
   template <int kRuns>
-  static HWY_INLINE void add_runs(const uint32_t* a, const Lines& reader, const PackedPanels& b,
-                                  int64_t first, int length, float* totals, Prefetch& prefetch) {
+  static HWY_INLINE void add_runs(const uint32_t* a, const Lines& reader, const BlockLanes& first,
+                                  int length, float* totals) {
     FloatVec sums[kRuns][kVectors][kRows];
     NIBBLAS_UNROLL
     for (int i = 0; i < kRuns * kVectors * kRows; ++i) {
       sums[i / kRows / kVectors][i / kRows % kVectors][i % kRows] = hn::Zero(Floats());
     }
-    for (int64_t block = first; block < first + (kScalesRuns ? 1 : length); ++block) {
-      prefetch.step(kRuns);
+    for (int block = 0; block < (kScalesRuns ? 1 : length); ++block) {
       _Pragma("GCC unroll 1") for (int group = 0; group < kGroups; ++group) {
         NIBBLAS_UNROLL
-        for (int run = 0; run < kRuns; ++run)
-          add_group(a, reader, b, block + run, group, sums[run]);
+        for (int run = 0; run < kRuns; ++run) {
+          add_group(a, reader, first.moved(block + run, 0), group, sums[run]);
+        }
       }
     }
     NIBBLAS_UNROLL
     for (int i = 0; i < kRuns * kVectors; ++i) {
-      const BlockLanes at{b, first + i / kVectors, i % kVectors * kRowLanes};
+      const BlockLanes at = first.moved(i / kVectors, i % kVectors);
       const FloatVec scale = kScalesRuns ? at.mx_scale() : hn::Set(Floats(), 1);
       NIBBLAS_UNROLL
       for (int row = 0; row < kRows; ++row) {
@@ -81,17 +87,17 @@ class DirectKernel {
 
   /// The vectors go in step, which interleaves their chains. MXFP4 waits in pairs, which take half
   /// the registers.
-  static HWY_INLINE void add_group(const uint32_t* a, const Lines& reader, const PackedPanels& b,
-                                   int64_t block, int group, FloatVec (&sums)[kVectors][kRows]) {
+  static HWY_INLINE void add_group(const uint32_t* a, const Lines& reader, const BlockLanes& first,
+                                   int group, FloatVec (&sums)[kVectors][kRows]) {
     constexpr bool kReadsPairs = kPairs || kScalesRuns;
     FloatVec held[kVectors][kReadsPairs ? 4 : 8];
     NIBBLAS_UNROLL
     for (int i = 0; i < kVectors; ++i) {
-      const BlockLanes at{b, block, i * kRowLanes};
+      const BlockLanes at = first.moved(0, i);
       read_lines<kReadsPairs>(reader, at, group, Lines::kMx ? at.mx_scale() : hn::Zero(Floats()),
                               held[i]);
     }
-    a += (block * kGroups + group) * kLines * kRows;
+    a += (first.block * kGroups + group) * kLines * kRows;
     NIBBLAS_UNROLL
     for (int line = 0; line < kLines; ++line) {
       NIBBLAS_UNROLL
@@ -121,9 +127,12 @@ class DirectKernel {
 
 template <class Reader, bool kPairs>
 MultiplyDirectly kernel_of_height(int height) {
-  return height == 1   ? DirectKernel<Reader, kPairs, 1>::multiply
-         : height == 2 ? DirectKernel<Reader, kPairs, 2>::multiply
-                       : DirectKernel<Reader, kPairs, kDirectRows>::multiply;
+  if constexpr (std::is_same_v<Reader, NibbleReader>) {
+    if (height == 2) return DirectKernel<Reader, kPairs, 2>::multiply;
+    if (height == 8) return DirectKernel<Reader, kPairs, 8>::multiply;
+  }
+  return height == 1 ? DirectKernel<Reader, kPairs, 1>::multiply
+                     : DirectKernel<Reader, kPairs, 4>::multiply;
 }
 
 MultiplyDirectly direct_kernel(const Matrix& kind, DType type, int height) {
@@ -145,7 +154,7 @@ HWY_AFTER_NAMESPACE();
 namespace nibblas {
 
 MultiplyDirectly direct_kernel(Isa isa, const Matrix& b_kind, DType type, int64_t rows) {
-  return NIBBLAS_DISPATCH(isa, direct_kernel)(b_kind, type, direct_height(rows));
+  return NIBBLAS_DISPATCH(isa, direct_kernel)(b_kind, type, direct_height(b_kind, rows));
 }
 
 }  // namespace nibblas

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <initializer_list>
+
 #include "matmul/packed.h"
 #include "matmul/prefetch.h"
 
@@ -7,15 +9,19 @@ namespace nibblas {
 
 /// Adds the products of a few rows and one packed panel to sums[row][48], with the bits that the
 /// run kernel of the same type gives. `a` is a panel of that type whose lines hold only
-/// direct_height(rows) rows. It takes one step of `prefetch` for each block.
+/// direct_height() rows. It takes one step of `prefetch` for each block.
 using MultiplyDirectly = void (*)(const uint32_t* a, const Matrix& b_kind, const PackedPanels& b,
                                   int blocks, float* sums, Prefetch& prefetch);
 
 /// The length of a floating-point kernel's runs.
 inline int run_blocks(const Matrix& b_kind) { return b_kind.is_mxfp4() ? 1 : 2; }
 
-constexpr int direct_height(int64_t rows) {
-  return rows <= 2 ? static_cast<int>(rows) : kDirectRows;
+/// The rows of the kernel that takes this many, or 0 if expanding B first is faster.
+inline int direct_height(const Matrix& b_kind, int64_t rows) {
+  for (const int height : {1, 2, 4, 8}) {
+    if (rows <= height && (b_kind.is_mxfp4() || height == 1 || height == 4)) return height;
+  }
+  return 0;
 }
 
 /// For every instruction set but Isa::portable.

@@ -72,7 +72,7 @@ class RunMethod final : public Float32Sums {
   void multiply(const MicroTask& task, KPanel depth, Prefetch& prefetch) override {
     kernel_.multiply(
         {a_ + task.a.slot * pitch_, b_ + task.b.slot * pitch_, pitch_, task.row_count(),
-         task.panel_count(), depth.blocks, run_blocks(problem_.b.matrix)},
+         task.panel_count(), depth.length, run_blocks(problem_.b.matrix)},
         sums_of(task, depth), prefetch);
   }
 
@@ -107,7 +107,7 @@ class DirectMethod final : public Float32Sums {
       : Float32Sums(problem, capacity, arena),
         expand_a_(isa, problem.a.matrix, value_type(problem)),
         kernel_(direct_kernel(isa, problem.b.matrix, value_type(problem), problem.m())),
-        height_(direct_height(problem.m())),
+        height_(direct_height(problem.b.matrix, problem.m())),
         lines_(storage_bits(value_type(problem))),
         pitch_(capacity.blocks * lines_ * height_),
         a_(arena.take<uint32_t>(capacity.a_slots * pitch_)) {}
@@ -162,7 +162,7 @@ std::unique_ptr<Method> make_bounded_method(const Problem& problem, Isa isa,
         IntegerExpander(isa, integers.exact, a, b, Side::left),
         IntegerExpander(isa, integers.exact, a, b, Side::right), capacity, arena);
   }
-  if (is_direct(isa, problem.compute, problem.m())) {
+  if (is_direct(isa, problem.compute, b, problem.m())) {
     return std::make_unique<DirectMethod>(problem, isa, capacity, arena);
   }
   const DType type = value_type(problem);

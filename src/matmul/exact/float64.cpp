@@ -81,7 +81,7 @@ class Float64Method final : public Method {
   void multiply(const MicroTask& task, KPanel depth, Prefetch& prefetch) override {
     double* sums = ready_sums(sums_, task, depth);
     kernel_.multiply({a_.slot(task.a.slot), b_.slot(task.b.slot), b_.pitch_bytes(),
-                      task.row_count(), task.panel_count(), depth.blocks, kRunBlocks},
+                      task.row_count(), task.panel_count(), depth.length, kRunBlocks},
                      sums, prefetch);
   }
 

@@ -93,6 +93,7 @@ class RunKernelFor {
   using Vec = typename Runs::Vec;
   static constexpr int kLanes = sizeof(Vec) / sizeof(Word);
   static constexpr int64_t kUnitWords = (Runs::kLines + Runs::kTermLines) * kPanelRows;
+  static constexpr int kBlockLines = Runs::kUnitsPerBlock * Runs::kLines;
   static constexpr int kUnrolled = Runs::kLines < 8 ? Runs::kLines : 8;
   /// Three vectors come one from each panel. Fewer are neighbours in one panel.
   static constexpr bool kSpansPanels = Runs::kVectors == kMicroPanels;
@@ -119,23 +120,24 @@ class RunKernelFor {
     const auto* a = reinterpret_cast<const Word*>(tile.a);
     const auto* b = reinterpret_cast<const Word*>(tile.b);
     const int64_t b_pitch = tile.b_pitch / sizeof(Word);
-    const int all_units = tile.blocks * Runs::kUnitsPerBlock;
     const int run_units = Runs::kTermLines > 0 ? 1 : tile.run_blocks;
-    for (int unit = 0; unit < all_units; unit += run_units) {
-      const int units = all_units - unit < run_units ? all_units - unit : run_units;
-      if (unit % Runs::kUnitsPerBlock == 0) prefetch.step(units);
+    const int run_lines = run_units * Runs::kLines;
+    const int all_lines = (tile.depth - 1) / (kBlock / kBlockLines) + 1;
+    for (int first = 0; first < all_lines; first += run_lines) {
+      const int lines = all_lines - first < run_lines ? all_lines - first : run_lines;
+      if (first % kBlockLines == 0) prefetch.step(run_units);
       for (int64_t panel = 0; panel < (kSpansPanels ? 1 : tile.panels); ++panel) {
         for (int64_t lane = 0; lane < kPanelRows;
              lane += kSpansPanels ? kLanes : kVectors * kLanes) {
           for (int64_t row = 0; row < tile.rows; row += kRows) {
             register_tile<kRows, kVectors>(a + row, b + panel * b_pitch + lane,
-                                           kSpansPanels ? b_pitch : kLanes, units * Runs::kLines,
+                                           kSpansPanels ? b_pitch : kLanes, lines,
                                            sums + row * kMicroColumns + panel * kPanelRows + lane);
           }
         }
       }
-      a += units * kUnitWords;
-      b += units * kUnitWords;
+      a += run_units * kUnitWords;
+      b += run_units * kUnitWords;
     }
   }
 

@@ -27,8 +27,8 @@ struct RunTile {
   int64_t b_pitch;   ///< Bytes from one panel to the next.
   int rows;          ///< Of A. A kernel may round them up, to at most 16.
   int panels;        ///< Of B.
-  int blocks;
-  int run_blocks;  ///< 1 or 2.
+  int depth;         ///< A kernel may round it up, to whole blocks at most.
+  int run_blocks;    ///< 1 or 2.
 };
 
 struct RunKernel {
