@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from typing import NamedTuple, SupportsIndex, TypeAlias
+from typing import SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -55,22 +55,20 @@ Operand: TypeAlias = BlockTensor | Prepacked | Array
 Counts: TypeAlias = Iterable[SupportsIndex] | Array
 
 
-class _Taken(NamedTuple):
-    handle: _core.Array | _core.Blocks | _core.Prepacked
-    is_torch: bool
-    dense_dtype: str | None
+_Handle: TypeAlias = _core.Array | _core.Blocks | _core.Prepacked
 
 
-def _take(x: Operand, what: str) -> _Taken:
+def _take(x: Operand, what: str) -> tuple[_Handle, bool, str | None]:
+    """The operand for the extension, whether it came from torch, and its type if it is dense."""
     if isinstance(x, BlockTensor):
-        return _Taken(x._blocks, x._is_torch, None)
+        return x._blocks, x._is_torch, None
     if isinstance(x, Prepacked):
-        return _Taken(x._packed, x._is_torch, x._packed.format if x._packed.is_dense else None)
+        return x._packed, x._is_torch, x._packed.format if x._packed.is_dense else None
     if not isinstance(x, np.ndarray) and not _arrays.is_tensor(x):
         kinds = "a NumPy array, a torch tensor or a BlockTensor"
         raise TypeError(f"{what} must be {kinds}, not {type(x).__name__}")
     view = _arrays.view(x, what)
-    return _Taken(view, view.is_torch, view.dtype)
+    return view, view.is_torch, view.dtype
 
 
 def _default_dtype(a: str | None, b: str | None) -> str:
@@ -93,18 +91,19 @@ def _multiply(
     tiling: str | None,
     threads: int | None,
 ) -> Array:
-    left, right = _take(a, "a"), _take(b, "b")
+    left, a_is_torch, a_dtype = _take(a, "a")
+    right, b_is_torch, b_dtype = _take(b, "b")
     shape: tuple[int, ...] = ()
     if out is None:
-        shape = _core.matmul_shape(left.handle, right.handle, activation)
+        shape = _core.matmul_shape(left, right, activation)
         shape = shape if groups is None else shape[-2:]
         if out_dtype is None:
-            out_dtype = _default_dtype(left.dense_dtype, right.dense_dtype)
-    as_torch = left.is_torch or right.is_torch
+            out_dtype = _default_dtype(a_dtype, b_dtype)
+    as_torch = a_is_torch or b_is_torch
     result, array = _arrays.output(out, out_dtype, "out_dtype", shape, as_torch)
     _core.matmul(
-        left.handle,
-        right.handle,
+        left,
+        right,
         groups,
         groups_are_ends,
         array,

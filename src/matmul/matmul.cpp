@@ -17,6 +17,19 @@ namespace {
 /// Larger batches run in turns, so that their lists stay small.
 constexpr int64_t kProblemsAtOnce = 2048;
 
+/// Columns are padded to 16 and rows are not, so a product of few columns runs transposed. Every
+/// kernel's arithmetic treats A and B alike.
+void transpose_if_narrow(Problem& problem) {
+  Epilogue& epilogue = problem.epilogue;
+  if (problem.n() > kPanelRows / 2 || problem.m() <= kPanelRows ||
+      epilogue.activation != Activation::none)
+    return;
+  std::swap(problem.a, problem.b);
+  std::swap(epilogue.bias.row_stride, epilogue.bias.column_stride);
+  std::swap(epilogue.residual.row_stride, epilogue.residual.column_stride);
+  std::swap(epilogue.out.row_stride, epilogue.out.column_stride);
+}
+
 void run(std::span<Problem> problems, const MatmulOptions& options, const Context& context) {
   run(Plan(problems, options.tiling, context), problems, context);
 }
@@ -54,7 +67,10 @@ void matmul(const Operand& a, const Operand& b, const MutableTensorView& out,
             const MatmulOptions& options, const Context& context) {
   Call call = check_batched_call(a, b, out, options, context.resolved_isa());
   if (element_count(out.shape) == 0) return run({}, options, context);
-  if (call.axes.empty()) return run({&call.first, 1}, options, context);
+  if (call.axes.empty()) {
+    transpose_if_narrow(call.first);
+    return run({&call.first, 1}, options, context);
+  }
 
   Dims batch;
   for (const CallAxis& axis : call.axes) batch.push_back(axis.extent);
@@ -64,8 +80,10 @@ void matmul(const Operand& a, const Operand& b, const MutableTensorView& out,
     std::vector<Problem> problems(part.size, call.first);
     for (int64_t i = 0; i < part.size; ++i) {
       const Dims position = position_of(part.begin + i, batch);
-      for (int axis = 0; axis < batch.size(); ++axis)
+      for (int axis = 0; axis < batch.size(); ++axis) {
         advance(problems[i], call.axes[axis], position[axis]);
+      }
+      transpose_if_narrow(problems[i]);
     }
     run(problems, options, context);
   }
@@ -94,9 +112,11 @@ MatmulMethod explain_matmul(const Operand& a, const Operand& b, const MatmulOpti
   const Stack left = make_stack(a, Side::left);
   const Stack right = make_stack(b, Side::right);
   matmul_shape(left.shape, right.shape, options.activation);
-  const Problem problem{left.first, right.first,
-                        choose_compute(context.resolved_isa(), left.first.matrix,
-                                       right.first.matrix, options.accumulate)};
+  Problem problem{left.first, right.first,
+                  choose_compute(context.resolved_isa(), left.first.matrix, right.first.matrix,
+                                 options.accumulate)};
+  problem.epilogue.activation = options.activation;
+  transpose_if_narrow(problem);
   return {describe(problem.compute).name,
           options.tiling ? *options.tiling : tiling_for(problem, context)};
 }

@@ -99,11 +99,12 @@ void pack_k_inner(const Matrix& matrix, Range rows, Range blocks, const PackedPa
     for (; k + step <= whole; k += step, from += 16, out += 4 * kCacheLine) {
       transpose_words<1>(from, pitch, out);
     }
-    for (; k < end; k += step, out += 4 * kCacheLine) {
+    for (; k < std::min(end, matrix.depth); k += step, out += 4 * kCacheLine) {
       uint8_t edge[kPanelRows][16];
       copy_edge(matrix, lines, k, edge);
       transpose_words<1>(edge[0], 16, out);
     }
+    std::memset(out, 0, (end - k) / step * 4 * kCacheLine);
   }
 }
 
@@ -129,53 +130,66 @@ HWY_INLINE void interleave_nibbles(const uint8_t* from, int64_t pitch, uint8_t* 
   }
 }
 
-/// Packs one word's worth of k for one panel.
+/// The same for one panel of wider elements, whose 8 values of k make several lines.
 template <int kBits>
 HWY_INLINE void interleave(const uint8_t* from, int64_t pitch, uint8_t* to) {
   constexpr int kSources = 32 / kBits;
   const hn::CappedTag<hwy::UnsignedFromSize<kBits / 8>, kPanelRows> d;
   const hn::Repartition<uint8_t, decltype(d)> d8;
   NIBBLAS_UNROLL
-  for (size_t row = 0; row < kPanelRows; row += hn::MaxLanes(d)) {
+  for (size_t at = 0; at < kPanelRows * 8 / kSources; at += hn::MaxLanes(d)) {
+    const uint8_t* first = from + at / kPanelRows * kSources * pitch + at % kPanelRows * kBits / 8;
     if constexpr (kSources == 1) {
-      hn::Store(hn::LoadU(d8, from + 4 * row), d8, to + 4 * row);
+      hn::Store(hn::LoadU(d8, first), d8, to + 4 * at);
     } else {
       hn::Vec<decltype(d)> v[kSources];
       NIBBLAS_UNROLL
-      for (int i = 0; i < kSources; ++i) {
-        v[i] = hn::BitCast(d, hn::LoadU(d8, from + i * pitch + row * kBits / 8));
-      }
+      for (int i = 0; i < kSources; ++i) v[i] = hn::BitCast(d, hn::LoadU(d8, first + i * pitch));
       zip(d, v);
       NIBBLAS_UNROLL
-      for (int i = 0; i < kSources; ++i)
-        store_blocks(v[i], d, to + 4 * row + 16 * i, 16 * kSources);
+      for (int i = 0; i < kSources; ++i) store_blocks(v[i], d, to + 4 * at + 16 * i, 16 * kSources);
     }
   }
 }
 
+/// It fetches ahead itself, 8 source lines at a time. A whole slab of lines that lie a power of two
+/// apart would not stay in level 2.
 template <int kBits>
 void pack_k_outer(const Matrix& matrix, Range rows, Range blocks, const PackedPanels& to) {
-  constexpr int kSources = 32 / kBits;
   constexpr int kRows = kBits == 4 ? 2 * kBytes : kPanelRows;
+  constexpr int kRowBytes = kRows * kBits / 8;
+  constexpr int kGroupBytes = kBits / 4 * kCacheLine;
   const Matrix across = flipped(matrix);
   const int64_t whole_rows = is_bytewise(across, rows.begin) ? matrix.rows - rows.begin : 0;
+  const int64_t pitch = across.row_stride * kBits / 8;
   const int64_t panel_bytes = to.blocks * to.block_bytes;
-  for (int64_t line = 0; line < kBits * blocks.size; ++line) {
-    const int64_t k = blocks.begin * kBlock + kSources * line;
-    const Range depth{k, std::clamp<int64_t>(matrix.depth - k, 0, kSources)};
-    uint8_t* out = to.elements + line * kCacheLine;
-    for (int64_t done = 0; done < rows.size; done += kRows) {
-      uint8_t edge[kSources][kRows * kBits / 8];
-      const bool whole = depth.size == kSources && done + kRows <= whole_rows;
-      if (!whole) copy_edge(across, depth, rows.begin + done, edge);
-      const uint8_t* from = whole ? across.address(k, rows.begin) + done * kBits / 8 : edge[0];
-      const int64_t pitch = whole ? across.row_stride * kBits / 8 : kRows * kBits / 8;
-      if constexpr (kBits == 4) {
-        interleave_nibbles(from, pitch, out + done / kPanelRows * panel_bytes, panel_bytes,
-                           ceil_div(rows.size - done, kPanelRows));
-      } else {
-        interleave<kBits>(from, pitch, out + done / kPanelRows * panel_bytes);
+  const auto pack = [&](const uint8_t* from, int64_t stride, int64_t done, uint8_t* out) HWY_ATTR {
+    out += done / kPanelRows * panel_bytes;
+    if constexpr (kBits == 4) {
+      interleave_nibbles(from, stride, out, panel_bytes, ceil_div(rows.size - done, kPanelRows));
+    } else {
+      interleave<kBits>(from, stride, out);
+    }
+  };
+  for (int64_t group = 0; group < 4 * blocks.size; ++group) {
+    const int64_t k = blocks.begin * kBlock + 8 * group;
+    const Range depth{k, std::clamp<int64_t>(matrix.depth - k, 0, 8)};
+    const uint8_t* from = across.address(depth.size > 0 ? k : 0, rows.begin);
+    uint8_t* out = to.elements + group * kGroupBytes;
+    int64_t done = 0;
+    for (; depth.size == 8 && done < rows.size && done + kRows <= whole_rows;
+         done += kRows, from += kRowBytes) {
+      if (done * kBits / 8 % kCacheLine == 0) {
+        NIBBLAS_UNROLL
+        for (int i = 16; i < 24; ++i)
+          prefetch_address(reinterpret_cast<uintptr_t>(from) + i * pitch);
       }
+      pack(from, pitch, done, out);
+    }
+    for (; done < rows.size; done += kRows) {
+      uint8_t edge[8][kRowBytes];
+      copy_edge(across, depth, rows.begin + done, edge);
+      pack(edge[0], kRowBytes, done, out);
     }
   }
 }

@@ -43,7 +43,6 @@ Prefetch Source::prefetch(Range rows, Range blocks) const {
   const int64_t k = blocks.begin * kBlock;
   const int64_t depth = std::min(blocks.size * kBlock, matrix.depth - k);
   const uint8_t* start = matrix.address(rows.begin, k);
-  if (matrix.is_k_outer()) return {start, bytes(rows.size), bytes(matrix.k_stride), depth};
   if (matrix.k_stride != 1) return {};
 
   const ScaleMap& map = matrix.scale_map;

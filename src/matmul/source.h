@@ -22,7 +22,8 @@ struct Source {
   PackedPanels slab(Isa isa, Survey survey, Range rows, Range blocks,
                     const PackedPanels& scratch) const;
 
-  /// The elements that slab() would read. Their few scales are fetched at once.
+  /// The elements that slab() would read, if they run along K. Their few scales are fetched at
+  /// once.
   Prefetch prefetch(Range rows, Range blocks) const;
 
   bool is_k_outer() const { return !packed && matrix.is_k_outer(); }

@@ -37,7 +37,7 @@ TEST(MatmulBatches, AxesBroadcast) {
   for (int round = 0; round < 60; ++round) {
     const Dims a_batch{dice.among({1, 2}), dice.among({1, 3})};
     const Dims b_batch{dice.among({1, 2}), dice.among({1, 3})};
-    const int m = dice.among({1, 5, 16});
+    const int m = dice.among({1, 5, 16, 20});
     const Format format = dice.among({Format::mxfp4, Format::nvfp4, Format::mxint8});
     const ScaleLayout layout =
         dice.among({ScaleLayout::plain, ScaleLayout::ascend, ScaleLayout::swizzled});

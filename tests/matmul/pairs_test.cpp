@@ -153,6 +153,12 @@ TEST_P(MatmulFamily, ARowHasTheSameBitsInAnyBatchTileOrStorage) {
                             std::span(whole).subspan(size_t{64} * first, size_t{64} * m)))
           << m << " rows";
     }
+    const int n = dice.between(1, 8);
+    const Tensor narrow =
+        multiply(any_storage(dice, a).as_a(), Laid(b.slice(0, n)).as_b(), context());
+    const Tensor columns(DType::float32, {35, n});
+    permute({whole.data(), DType::float32, {35, n}, {64, 1}}, {0, 1}, columns);
+    ASSERT_TRUE(same_bits(narrow, floats_of(columns))) << n << " columns";
   });
 }
 
@@ -172,6 +178,36 @@ TEST_P(MatmulFamily, PrepackingAndLongRowsChangeNoBit) {
         ASSERT_TRUE(same_bits(multiply(Laid(a.slice(0, m)).as_a(), weights, context()),
                               std::span(sums).first(size_t{32} * m)));
       }
+    }
+  }
+}
+
+TEST(MatmulPairs, RowsLongerThanASlabOrThanWhatIsHeldOfA) {
+  Dice dice(9);
+  for (const auto& [left, right] :
+       {std::pair{kFp32, Kind{Format::hif4}}, {{Format::mxfp4}, {Format::mxfp4}}}) {
+    const int k = left.format ? 25000 : 6300;
+    const Values a = Values::random(dice, left, 33, k);
+    const Values b = Values::random(dice, right, 50, k);
+    const std::vector<float> wide = floats_of(product(a, b, {}));
+    EXPECT_TRUE(within_bound(product(a.slice(0, 1), b, {}), a.slice(0, 1), b));
+    for (const int m : {1, 32}) {
+      EXPECT_TRUE(
+          same_bits(multiply(Laid(a.slice(0, m)).as_a(), Laid(b, m > 1).as_b(), {.threads = 1}),
+                    std::span(wide).first(size_t{50} * m)));
+    }
+  }
+}
+
+TEST(MatmulPairs, ATokenGivesTheSameBitsInEveryBatch) {
+  Dice dice(10);
+  for (const auto& [n, k] : {std::pair{32, 2880}, {258, 32}}) {
+    const Values tokens = Values::random(dice, kBf16, 257, k);
+    const Values w = Values::random(dice, {Format::mxfp4}, n, k);
+    const Tensor alone = product(tokens.slice(0, 1), w, {});
+    EXPECT_TRUE(within_bound(alone, tokens.slice(0, 1), w));
+    for (const int m : {4, 16, 64, 257}) {
+      EXPECT_TRUE(same_bits(slice(product(tokens.slice(0, m), w, {}), 0, 0, 1), floats_of(alone)));
     }
   }
 }

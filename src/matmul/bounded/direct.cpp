@@ -26,7 +26,7 @@ template <class Reader, bool kPairs, int kRows>
 class DirectKernel {
  public:
   static void multiply(const uint32_t* a, const Matrix& kind, const PackedPanels& packed,
-                       int blocks, float* sums, Prefetch& shared) {
+                       int blocks, int run_blocks, float* sums, Prefetch& shared) {
     const PackedPanels b = packed;  // copies, which the stores cannot alias
     Prefetch prefetch = shared;
     const Lines reader(kind);
@@ -35,8 +35,8 @@ class DirectKernel {
       prefetch.step(kTogether);
       add_runs<kTogether>(a, reader, {b, block, 0}, 1, sums);
     }
-    for (; block < blocks; block += kRunBlocks) {
-      const int length = std::min(kRunBlocks, blocks - block);
+    for (; block < blocks; block += run_blocks) {
+      const int length = std::min(run_blocks, blocks - block);
       prefetch.step(length);
       for (int lane = 0; lane < kPanelRows; lane += kVectors * kRowLanes) {
         add_runs<1>(a, reader, {b, block, lane}, length, sums);
@@ -48,7 +48,7 @@ class DirectKernel {
  private:
   static constexpr bool kScalesRuns = std::is_same_v<Reader, NibbleReader>;
   using Lines = std::conditional_t<kScalesRuns, UnscaledReader, Reader>;
-  static constexpr int kRunBlocks = kScalesRuns ? 1 : 2;
+
   static constexpr int kLines = kPairs ? 4 : 8;
   /// The vectors of a panel that are taken at once. Eight rows' sums leave room for one.
   static constexpr int kVectors = kRows == 8 ? 1 : kPanelRows / kRowLanes;

@@ -11,10 +11,12 @@ namespace nibblas {
 /// run kernel of the same type gives. `a` is a panel of that type whose lines hold only
 /// direct_height() rows. It takes one step of `prefetch` for each block.
 using MultiplyDirectly = void (*)(const uint32_t* a, const Matrix& b_kind, const PackedPanels& b,
-                                  int blocks, float* sums, Prefetch& prefetch);
+                                  int blocks, int run_blocks, float* sums, Prefetch& prefetch);
 
 /// The length of a floating-point kernel's runs.
-inline int run_blocks(const Matrix& b_kind) { return b_kind.is_mxfp4() ? 1 : 2; }
+inline int run_blocks(const Matrix& a, const Matrix& b) {
+  return a.is_mxfp4() || b.is_mxfp4() ? 1 : 2;
+}
 
 /// The rows of the kernel that takes this many, or 0 if expanding B first is faster.
 inline int direct_height(const Matrix& b_kind, int64_t rows) {

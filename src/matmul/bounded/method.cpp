@@ -72,7 +72,7 @@ class RunMethod final : public Float32Sums {
   void multiply(const MicroTask& task, KPanel depth, Prefetch& prefetch) override {
     kernel_.multiply(
         {a_ + task.a.slot * pitch_, b_ + task.b.slot * pitch_, pitch_, task.row_count(),
-         task.panel_count(), depth.length, run_blocks(problem_.b.matrix)},
+         task.panel_count(), depth.length, run_blocks(problem_.a.matrix, problem_.b.matrix)},
         sums_of(task, depth), prefetch);
   }
 
@@ -133,8 +133,8 @@ class DirectMethod final : public Float32Sums {
   }
 
   void multiply(const MicroTask& task, KPanel depth, Prefetch& prefetch) override {
-    kernel_(a_ + task.a.slot * pitch_, problem_.b.matrix, b_, depth.blocks, sums_of(task, depth),
-            prefetch);
+    kernel_(a_ + task.a.slot * pitch_, problem_.b.matrix, b_, depth.blocks,
+            run_blocks(problem_.a.matrix, problem_.b.matrix), sums_of(task, depth), prefetch);
   }
 
  private:

@@ -2,7 +2,7 @@
 //
 // K is cut into runs. A kernel sums a run's products in order, starting from zero, and then adds
 // that to the element's total. A run is 32 long for int8, or 16 with nvfp4. Otherwise it is 64, or
-// 32 where B is MXFP4, whose scales the direct kernel applies to whole runs.
+// 32 with MXFP4, whose scales the direct kernel applies to whole runs.
 //
 //   float32   [block][32 lines][16 rows] float
 //   float64   [block][32][16 rows] double
