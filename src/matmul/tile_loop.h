@@ -39,7 +39,7 @@ class TileLoop {
 
   void run_thin(Range rows, Range columns, const Sink& sink, SpanTimer& timer);
   void hold_a(Range rows, int64_t first_block);
-  void multiply_slab(Range rows, Range columns, Range blocks, const PackedPanels& b,
+  void multiply_slab(Range rows, Range columns, Range slab, const PackedPanels& b,
                      Prefetch prefetch, SpanTimer& timer);
 
   KPanel k_panel(Range blocks) const;
