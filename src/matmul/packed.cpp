@@ -86,13 +86,13 @@ void pack_k_inner(const Matrix& matrix, Range rows, Range blocks, const PackedPa
   const int64_t first = blocks.begin * kBlock;
   const int64_t end = blocks.end() * kBlock;
   const int64_t whole_end = is_bytewise(matrix, first) ? std::min(end, matrix.depth) : 0;
-  const int64_t pitch = matrix.row_stride * matrix.bits / 8;
   for (int64_t panel = 0; panel * kPanelRows < rows.size; ++panel) {
     const Range lines = rows.piece(panel, kPanelRows);
+    const int64_t pitch = lines.size > 1 ? matrix.row_stride * matrix.bits / 8 : 0;
     const uint8_t* from = matrix.address(lines.begin, first);
     uint8_t* out = to.from(panel, 0).elements;
     int64_t k = first;
-    const int64_t whole = lines.size == kPanelRows ? whole_end : 0;
+    const int64_t whole = lines.size == kPanelRows || lines.size == 1 ? whole_end : 0;
     for (; k + 4 * step <= whole; k += 4 * step, from += kCacheLine, out += 16 * kCacheLine) {
       transpose_words<4>(from, pitch, out);
     }

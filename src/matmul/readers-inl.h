@@ -48,6 +48,12 @@ HWY_INLINE WordVec pair_of(FloatVec first, FloatVec second) {
   return join_halves(hn::ShiftRight<16>(as_words(first)), as_words(second));
 }
 
+/// Looks up the low nibble of each byte, or the high one.
+HWY_INLINE hn::Vec<Bytes> look_up_nibbles(hn::Vec<Bytes> table, WordVec codes, bool high) {
+  const WordVec index = hn::And(high ? hn::ShiftRight<4>(codes) : codes, splat(0x0F0F0F0F));
+  return hn::TableLookupBytes(table, hn::BitCast(Bytes(), index));
+}
+
 /// One vector of rows in one block of a panel.
 struct BlockLanes {
   const PackedPanels& panel;
@@ -158,10 +164,8 @@ class NibbleReader : public ReadsPairs<NibbleReader> {
         hn::TableLookupBytes(hn::BitCast(d, at.line<4>(group)), hn::LoadDup128(d, kOrder)));
     NIBBLAS_UNROLL
     for (int i = 0; i < 2; ++i) {
-      const auto index =
-          hn::BitCast(d, hn::And(i == 0 ? codes : hn::ShiftRight<4>(codes), splat(0x0F0F0F0F)));
-      const auto low = hn::TableLookupBytes(table_.low, index);
-      const auto high = hn::TableLookupBytes(table_.high, index);
+      const auto low = look_up_nibbles(table_.low, codes, i == 1);
+      const auto high = look_up_nibbles(table_.high, codes, i == 1);
       to[i] = as_words(hn::InterleaveLower(d, low, high));
       to[i + 2] = as_words(hn::InterleaveUpper(d, low, high));
     }

@@ -35,8 +35,9 @@ Prefetch Source::prefetch(Range rows, Range blocks) const {
   if (packed) {
     const PackedPanels part = packed->from(rows.begin / kPanelRows, blocks.begin);
     const int64_t panels = ceil_div(rows.size, kPanelRows);
+    // Whole rows' scales are one stream, which the hardware follows.
     prefetch_now(part.scales, blocks.size * part.scale_bytes, part.blocks * part.scale_bytes,
-                 panels);
+                 blocks.size < part.blocks ? panels : 0);
     return {part.elements, blocks.size * part.block_bytes, part.blocks * part.block_bytes, panels};
   }
   const auto bytes = [&](int64_t count) { return count * matrix.bits / 8; };

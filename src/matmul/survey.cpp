@@ -121,16 +121,22 @@ RowFlags survey_mx(const Matrix& kind, Survey survey, const PackedPanels& panel,
   const int highest = kE8M0Bias + kOrdinaryExponent - element.largest_exponent() - 1;
   const auto first_safe = hn::Set(row_bytes, survey.extremes ? lowest : 0);
   const auto safe_span = hn::Set(row_bytes, survey.extremes ? highest - lowest : kE8M0NaN - 1);
-  const auto unsafe_rows = [&](int64_t block) HWY_ATTR {
+  const auto excess = [&](int64_t block) HWY_ATTR {
     const auto scales = hn::LoadU(row_bytes, panel.scales + block * kPanelRows);
-    return mask_bits(row_bytes, hn::Gt(hn::Sub(scales, first_safe), safe_span));
+    return hn::SaturatedSub(hn::Sub(scales, first_safe), safe_span);
   };
+  auto any = hn::Zero(row_bytes);
+  for (int64_t index = 0; index < blocks; ++index) any = hn::Or(any, excess(index));
+  const bool all_safe = hn::AllTrue(row_bytes, hn::Eq(any, hn::Zero(row_bytes)));
+  if (all_safe && !survey.zero_blocks) return {};
+
   const uint32_t magnitudes = kind.bits == 4              ? 0x77777777
                               : kind.dtype == DType::int8 ? ~0U
                                                           : (element.sign_bit() - 1) * 0x01010101;
   RowFlags flags;
   for (int64_t index = 0; index < blocks; ++index) {
-    unsigned unsafe = unsafe_rows(index);
+    unsigned unsafe =
+        all_safe ? 0 : mask_bits(row_bytes, hn::Ne(excess(index), hn::Zero(row_bytes)));
     if (unsafe == 0 && !survey.zero_blocks) continue;
     const PackedPanels block = panel.from(0, index);
     flags.nan |= mark_void_rows(block, kind.bits, magnitudes);

@@ -78,8 +78,7 @@ void TileLoop::plan_thin_slabs(const Tiling& tiling) {
     slab_blocks_ = whole(kThinSlabBits / problem_.b.matrix.bits / kBlock, panel_blocks_);
   }
   const int64_t block_bytes =
-      (direct ? std::bit_ceil(std::max<uint32_t>(problem_.m(), 4)) : tiling.m) * kBlock *
-      describe(problem_.compute).element_bytes;
+      direct ? 1024 : tiling.m * kBlock * describe(problem_.compute).element_bytes;
   slab_blocks_ = std::min(slab_blocks_, whole(kHeldBytes / block_bytes, panel_blocks_));
   window_blocks_ = whole(kHeldBytes / block_bytes, slab_blocks_);
 }

@@ -162,6 +162,34 @@ TEST_P(MatmulFamily, ARowHasTheSameBitsInAnyBatchTileOrStorage) {
   });
 }
 
+TEST_P(MatmulFamily, FewRowsKeepTheirBitsOnBothSidesOfWhereARunRounds) {
+  // Each row is one block. One element sets its unit, and the others' sum crosses 2^24 / 12 units.
+  Dice dice(11);
+  for (const Format format : {Format::mxfp4, Format::mxfp4_e1m2}) {
+    Values b = Values::random(dice, {format}, 16, 32);
+    for (int k = 0; k < 32; ++k) b.bits(0, k) = k == 0 ? 1 : 7;
+    for (int k = 0; k < 32; ++k) b.bits(1, k) = 15;
+    Values a(kBf16, 600, 32);
+    for (int row = 0; row < 600; ++row) {
+      const int size = 4 + row % 9;
+      a.set(row, 0, 0x1p-9);
+      for (int k = 1; k < 32; ++k) {
+        const int value = row % 4 == 0   ? dice.between(-255, 255)
+                          : row % 4 == 1 ? -128
+                                         : dice.between(128, 255);
+        a.set(row, k, std::ldexp(value, size - dice.between(0, row % 2 == 0 ? 2 : 0) - 9));
+      }
+    }
+    const std::vector<float> wide = floats_of(product(a, b, context()));
+    const Laid weights(b);
+    for (int row = 0; row < 600; row += 3) {
+      ASSERT_TRUE(same_bits(multiply(Laid(a.slice(row, 3)).as_a(), weights.as_b(), context()),
+                            std::span(wide).subspan(size_t{16} * row, 48)))
+          << row;
+    }
+  }
+}
+
 TEST_P(MatmulFamily, PrepackingAndLongRowsChangeNoBit) {
   Dice dice(6);
   for (const Kind& right : all_kinds()) {

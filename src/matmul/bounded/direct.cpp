@@ -7,6 +7,8 @@
 
 #include "matmul/bounded/direct.h"
 
+#include <cstring>
+
 #include "simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -15,6 +17,9 @@
 #include <hwy/highway.h>
 
 #include "matmul/readers-inl.h"
+#if HWY_TARGET == HWY_AVX2
+#include "matmul/bounded/digits-inl.h"
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace nibblas::HWY_NAMESPACE {
@@ -23,41 +28,24 @@ namespace {
 #if HWY_TARGET != HWY_SSSE3
 
 template <class Reader, bool kPairs, int kRows>
-class DirectKernel {
- public:
-  static void multiply(const uint32_t* a, const Matrix& kind, const PackedPanels& packed,
-                       int blocks, int run_blocks, float* sums, Prefetch& shared) {
-    const PackedPanels b = packed;  // copies, which the stores cannot alias
-    Prefetch prefetch = shared;
-    const Lines reader(kind);
-    int block = 0;
-    for (; kTogether > 1 && block + kTogether <= blocks; block += kTogether) {
-      prefetch.step(kTogether);
-      add_runs<kTogether>(a, reader, {b, block, 0}, 1, sums);
-    }
-    for (; block < blocks; block += run_blocks) {
-      const int length = std::min(run_blocks, blocks - block);
-      prefetch.step(length);
-      for (int lane = 0; lane < kPanelRows; lane += kVectors * kRowLanes) {
-        add_runs<1>(a, reader, {b, block, lane}, length, sums);
-      }
-    }
-    shared = prefetch;
-  }
-
- private:
+class FloatKernel {
   static constexpr bool kScalesRuns = std::is_same_v<Reader, NibbleReader>;
   using Lines = std::conditional_t<kScalesRuns, UnscaledReader, Reader>;
 
-  static constexpr int kLines = kPairs ? 4 : 8;
+  static constexpr int kLines = kPairs ? 4 : 8;  // in a group
+  static constexpr int kBlockWords = kGroups * kLines * kRows;
   /// The vectors of a panel that are taken at once. Eight rows' sums leave room for one.
   static constexpr int kVectors = kRows == 8 ? 1 : kPanelRows / kRowLanes;
   /// A run is one chain of multiply-adds. Where decoding is quick, it takes several to hide their
   /// latency.
   static constexpr int kTogether = kScalesRuns && kRows == 1 && kVectors <= 2 ? 2 : 1;
 
+ public:
+  static DirectKernel make() { return {multiply, arrange, kRows, kBlockWords * 4}; }
+
+  /// `a` starts at the first run's block.
   template <int kRuns>
-  static HWY_INLINE void add_runs(const uint32_t* a, const Lines& reader, const BlockLanes& first,
+  static HWY_INLINE void add_runs(const float* a, const Lines& reader, const BlockLanes& first,
                                   int length, float* totals) {
     FloatVec sums[kRuns][kVectors][kRows];
     NIBBLAS_UNROLL
@@ -68,7 +56,8 @@ class DirectKernel {
       _Pragma("GCC unroll 1") for (int group = 0; group < kGroups; ++group) {
         NIBBLAS_UNROLL
         for (int run = 0; run < kRuns; ++run) {
-          add_group(a, reader, first.moved(block + run, 0), group, sums[run]);
+          add_group(a + (block + run) * kBlockWords, reader, first.moved(block + run, 0), group,
+                    sums[run]);
         }
       }
     }
@@ -85,9 +74,36 @@ class DirectKernel {
     }
   }
 
+ private:
+  static void arrange(const DirectKernel&, const Matrix&, const uint32_t* lines, void* to) {
+    for (int64_t line = 0; line < kGroups * kLines; ++line) {
+      std::memcpy(static_cast<float*>(to) + line * kRows, lines + line * kPanelRows, 4 * kRows);
+    }
+  }
+
+  static void multiply(const DirectTile& shared_tile, float* sums, Prefetch& shared) {
+    const DirectTile tile = shared_tile;  // copies, which the stores cannot alias
+    Prefetch prefetch = shared;
+    const Lines reader(tile.b_kind);
+    const auto* a = static_cast<const float*>(tile.a);
+    int block = 0;
+    for (; kTogether > 1 && block + kTogether <= tile.blocks; block += kTogether) {
+      prefetch.step(kTogether);
+      add_runs<kTogether>(a + block * kBlockWords, reader, {tile.b, block, 0}, 1, sums);
+    }
+    for (; block < tile.blocks; block += tile.run_blocks) {
+      const int length = std::min(tile.run_blocks, tile.blocks - block);
+      prefetch.step(length);
+      for (int lane = 0; lane < kPanelRows; lane += kVectors * kRowLanes) {
+        add_runs<1>(a + block * kBlockWords, reader, {tile.b, block, lane}, length, sums);
+      }
+    }
+    shared = prefetch;
+  }
+
   /// The vectors go in step, which interleaves their chains. MXFP4 waits in pairs, which take half
   /// the registers.
-  static HWY_INLINE void add_group(const uint32_t* a, const Lines& reader, const BlockLanes& first,
+  static HWY_INLINE void add_group(const float* a, const Lines& reader, const BlockLanes& first,
                                    int group, FloatVec (&sums)[kVectors][kRows]) {
     constexpr bool kReadsPairs = kPairs || kScalesRuns;
     FloatVec held[kVectors][kReadsPairs ? 4 : 8];
@@ -97,7 +113,7 @@ class DirectKernel {
       read_lines<kReadsPairs>(reader, at, group, Lines::kMx ? at.mx_scale() : hn::Zero(Floats()),
                               held[i]);
     }
-    a += (first.block * kGroups + group) * kLines * kRows;
+    a += group * kLines * kRows;
     NIBBLAS_UNROLL
     for (int line = 0; line < kLines; ++line) {
       NIBBLAS_UNROLL
@@ -113,9 +129,9 @@ class DirectKernel {
     }
   }
 
-  static HWY_INLINE void multiply_add(FloatVec& sum, const uint32_t* a, FloatVec b) {
+  static HWY_INLINE void multiply_add(FloatVec& sum, const float* a, FloatVec b) {
     if constexpr (kPairs) {
-      asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(splat(*a).raw), "v"(b.raw));
+      asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(splat(load<uint32_t>(a)).raw), "v"(b.raw));
     } else {
       sum = hn::MulAdd(hn::Set(Floats(), load<float>(a)), b, sum);
 #if HWY_ARCH_X86
@@ -126,24 +142,30 @@ class DirectKernel {
 };
 
 template <class Reader, bool kPairs>
-MultiplyDirectly kernel_of_height(int height) {
+DirectKernel kernel_of_height(int height) {
   if constexpr (std::is_same_v<Reader, NibbleReader>) {
-    if (height == 2) return DirectKernel<Reader, kPairs, 2>::multiply;
-    if (height == 8) return DirectKernel<Reader, kPairs, 8>::multiply;
+    if (height == 2) return FloatKernel<Reader, kPairs, 2>::make();
+    if (height == 8) return FloatKernel<Reader, kPairs, 8>::make();
   }
-  return height == 1 ? DirectKernel<Reader, kPairs, 1>::multiply
-                     : DirectKernel<Reader, kPairs, 4>::multiply;
+  return height == 1 ? FloatKernel<Reader, kPairs, 1>::make()
+                     : FloatKernel<Reader, kPairs, 4>::make();
 }
 
-MultiplyDirectly direct_kernel(const Matrix& kind, DType type, int height) {
-  return with_reader(kind, [&]<class Reader>(std::type_identity<Reader>) {
+DirectKernel direct_kernel(const Matrix& a, const Matrix& b, DType type) {
+#if HWY_TARGET == HWY_AVX2
+  if (b.is_mxfp4() && a.rows <= 4 && (a.bits <= 8 || a.dtype == DType::bfloat16)) {
+    return DigitKernel<FloatKernel<NibbleReader, false, 1>>::make(static_cast<int>(a.rows));
+  }
+#endif
+  const int height = direct_height(b, a.rows);
+  return with_reader(b, [&]<class Reader>(std::type_identity<Reader>) {
     return type == DType::bfloat16 ? kernel_of_height<Reader, kFeedsBfloat16<Reader>>(height)
                                    : kernel_of_height<Reader, false>(height);
   });
 }
 
 #else
-MultiplyDirectly direct_kernel(const Matrix&, DType, int) { return nullptr; }
+DirectKernel direct_kernel(const Matrix&, const Matrix&, DType) { return {}; }
 #endif
 
 }  // namespace
@@ -153,8 +175,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nibblas {
 
-MultiplyDirectly direct_kernel(Isa isa, const Matrix& b_kind, DType type, int64_t rows) {
-  return NIBBLAS_DISPATCH(isa, direct_kernel)(b_kind, type, direct_height(b_kind, rows));
+DirectKernel direct_kernel(Isa isa, const Matrix& a, const Matrix& b, DType type) {
+  return NIBBLAS_DISPATCH(isa, direct_kernel)(a, b, type);
 }
 
 }  // namespace nibblas

@@ -1,3 +1,5 @@
+// Kernels that multiply a few rows by B's packed panels, with no expanded copy of B. They give the
+// bits of the run kernel of the same type.
 #pragma once
 
 #include <initializer_list>
@@ -7,11 +9,24 @@
 
 namespace nibblas {
 
-/// Adds the products of a few rows and one packed panel to sums[row][48], with the bits that the
-/// run kernel of the same type gives. `a` is a panel of that type whose lines hold only
-/// direct_height() rows. It takes one step of `prefetch` for each block.
-using MultiplyDirectly = void (*)(const uint32_t* a, const Matrix& b_kind, const PackedPanels& b,
-                                  int blocks, int run_blocks, float* sums, Prefetch& prefetch);
+struct DirectTile {
+  const void* a;  ///< As arranged.
+  int rows;
+  const Matrix& b_kind;
+  PackedPanels b;  ///< One panel.
+  int blocks;
+  int run_blocks;
+};
+
+struct DirectKernel {
+  /// Adds the products to sums[row][48], and takes one step of `prefetch` for each block.
+  void (*multiply)(const DirectTile& tile, float* sums, Prefetch& prefetch);
+  /// Takes the rows out of one block of an expanded panel of A.
+  void (*arrange)(const DirectKernel& kernel, const Matrix& b_kind, const uint32_t* lines,
+                  void* to);
+  int rows;
+  int block_bytes;  ///< Of arranged A. At most 1 KiB.
+};
 
 /// The length of a floating-point kernel's runs.
 inline int run_blocks(const Matrix& a, const Matrix& b) {
@@ -26,7 +41,7 @@ inline int direct_height(const Matrix& b_kind, int64_t rows) {
   return 0;
 }
 
-/// For every instruction set but Isa::portable.
-MultiplyDirectly direct_kernel(Isa isa, const Matrix& b_kind, DType type, int64_t rows);
+/// For every instruction set but Isa::portable. `type` is that of the run kernel.
+DirectKernel direct_kernel(Isa isa, const Matrix& a, const Matrix& b, DType type);
 
 }  // namespace nibblas

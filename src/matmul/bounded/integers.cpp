@@ -23,15 +23,6 @@ constexpr Halves d16;
 
 enum class Codes { mxfp4, nvfp4, hif4, e2m3, int8 };
 
-HWY_INLINE void read_nibbles(const BlockLanes& at, int group, ByteVec table, ByteVec (&to)[2]) {
-  const WordVec codes = at.line<4>(group);
-  NIBBLAS_UNROLL
-  for (int i = 0; i < 2; ++i) {
-    const WordVec index = hn::And(i == 0 ? codes : hn::ShiftRight<4>(codes), splat(0x0F0F0F0F));
-    to[i] = hn::TableLookupBytes(table, hn::BitCast(d8, index));
-  }
-}
-
 /// Each half of a lane is one group of 4. Multiplying it whole carries nothing between its bytes.
 HWY_INLINE void apply_doublings(WordVec doublings, ByteVec (&lines)[2]) {
   HWY_ALIGN static constexpr uint8_t kFactors[16] = {1, 2, 4};
@@ -76,7 +67,8 @@ HWY_INLINE void read_raised(const BlockLanes& at, int group, ByteVec table, Byte
       line = kCodes == Codes::int8 ? hn::Xor(line, hn::Set(d8, 0x80)) : raise_e2m3(line);
     }
   } else {
-    read_nibbles(at, group, table, to);
+    to[0] = look_up_nibbles(table, at.line<4>(group), false);
+    to[1] = look_up_nibbles(table, at.line<4>(group), true);
     if constexpr (kCodes == Codes::hif4) apply_doublings(at.hif4_doublings(group), to);
   }
 }

@@ -106,44 +106,37 @@ class DirectMethod final : public Float32Sums {
   DirectMethod(const Problem& problem, Isa isa, const Capacity& capacity, Arena& arena)
       : Float32Sums(problem, capacity, arena),
         expand_a_(isa, problem.a.matrix, value_type(problem)),
-        kernel_(direct_kernel(isa, problem.b.matrix, value_type(problem), problem.m())),
-        height_(direct_height(problem.b.matrix, problem.m())),
-        lines_(storage_bits(value_type(problem))),
-        pitch_(capacity.blocks * lines_ * height_),
-        a_(arena.take<uint32_t>(capacity.a_slots * pitch_)) {}
+        kernel_(direct_kernel(isa, problem.a.matrix, problem.b.matrix, value_type(problem))),
+        pitch_(capacity.blocks * kernel_.block_bytes),
+        a_(arena.take<uint8_t>(capacity.a_slots * pitch_)) {}
 
   void expand(Side side, const PackedPanels& from, KPanel depth, Place to) override {
     if (side == Side::right) {
       b_ = from;
       return;
     }
-    uint32_t* out = a_ + to.slot * pitch_;
-    // Two blocks at a time, because hif4's share a scale.
-    for (int block = 0; block < depth.blocks; block += 2) {
-      alignas(kCacheLine) uint32_t lines[2 * kBlock][kPanelRows];
-      const int count = std::min(2, depth.blocks - block);
-      expand_a_(from.from(0, block), count, lines);
-      const int height = height_;
-      const int length = count * lines_;
-      for (int row = 0; row < height; ++row) {
-        for (int line = 0; line < length; ++line) out[line * height + row] = lines[line][row];
-      }
-      out += int64_t{length} * height;
+    const int64_t block_lines = storage_bits(value_type(problem_));
+    alignas(kCacheLine) uint32_t lines[2 * kBlock][kPanelRows];
+    for (int64_t block = 0; block < depth.blocks; ++block) {
+      // Two blocks at a time, because hif4's share a scale.
+      if (block % 2 == 0) expand_a_(from.from(0, block), block + 1 < depth.blocks ? 2 : 1, lines);
+      kernel_.arrange(kernel_, problem_.b.matrix, lines[block % 2 * block_lines],
+                      a_ + to.slot * pitch_ + block * kernel_.block_bytes);
     }
   }
 
   void multiply(const MicroTask& task, KPanel depth, Prefetch& prefetch) override {
-    kernel_(a_ + task.a.slot * pitch_, problem_.b.matrix, b_, depth.blocks,
-            run_blocks(problem_.a.matrix, problem_.b.matrix), sums_of(task, depth), prefetch);
+    const Matrix& b = problem_.b.matrix;
+    kernel_.multiply({a_ + task.a.slot * pitch_, kernel_.rows, b, b_, depth.blocks,
+                      run_blocks(problem_.a.matrix, b)},
+                     sums_of(task, depth), prefetch);
   }
 
  private:
   ValueExpander expand_a_;
-  MultiplyDirectly kernel_;
-  int height_;
-  int lines_;  // in a block
+  DirectKernel kernel_;
   int64_t pitch_;
-  uint32_t* a_;
+  uint8_t* a_;
   PackedPanels b_;
 };
 
