@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from . import _arrays, _core
 from ._arrays import Array
 from ._block_tensor import BlockTensor, blocks_of
 from ._packed_tensor import PackedTensor, empty_any, view_any
-from ._permute import permute
 
 
 def _elements(x: Array | PackedTensor | BlockTensor) -> tuple[_core.Array, bool]:
@@ -17,18 +15,12 @@ def _elements(x: Array | PackedTensor | BlockTensor) -> tuple[_core.Array, bool]
     return (x._blocks.codes, x._is_torch) if isinstance(x, BlockTensor) else view_any(x, "x")
 
 
-def _with_contiguous_rows(x: Any, threads: int | None) -> Any:
-    array, _ = _elements(x)
-    return x if array.strides[-1:] == (1,) else permute(x, range(x.ndim), threads=threads)
-
-
 def to_gguf(q: BlockTensor, *, threads: int | None = None) -> Array:
     """The uint8 GGUF blocks of an mxfp4 or nvfp4 tensor that is blocked along its last axis.
 
     GGUF keeps nvfp4's `global_scale` in a tensor of its own, so store that beside them.
     """
-    blocks_of(q, "q")
-    blocks = _with_contiguous_rows(q, threads)._blocks
+    blocks = blocks_of(q, "q")
     result, out = _arrays.empty("uint8", _core.gguf_shape(blocks), q._is_torch)
     _core.to_gguf(blocks, out, threads)
     return result
@@ -55,7 +47,7 @@ def to_nz(
     `c0` defaults to 32 bytes of elements. Ascend wants 32 for FP4 weights under FP8 activations,
     and 16 under 16-bit ones.
     """
-    array, as_torch = _elements(_with_contiguous_rows(x, threads))
+    array, as_torch = _elements(x)
     result, out = empty_any(array.dtype, _core.nz_shape(array, c0 or 0), as_torch)
     _core.to_nz(array, out, threads)
     return result

@@ -10,6 +10,7 @@
 #include "core/parallel.h"
 #include "formats/block_views.h"
 #include "nibblas/layouts.h"
+#include "quantize/contiguous_rows.h"
 #include "quantize/scales.h"
 
 namespace nibblas {
@@ -119,10 +120,13 @@ void to_gguf(const BlockView& x, const MutableTensorView& blocks, const Context&
   const Footprint output = check_output(blocks, "blocks");
   for (const Footprint& part : check_view(x, "x")) check_disjoint(output, part, "x");
   const int half = block_size(x.format) / 4;
-  const auto* codes = static_cast<const uint8_t*>(x.codes.data);
+  std::optional<Tensor> copy;
+  BlockView rows = x;
+  rows.codes = with_contiguous_rows(x.codes, copy, context);
+  const auto* codes = static_cast<const uint8_t*>(rows.codes.data);
   const auto* scales = static_cast<const uint8_t*>(x.scales);
   auto* out = static_cast<uint8_t*>(blocks.data);
-  for_each_run(x, blocks, context, [=](const Run& run) {
+  for_each_run(rows, blocks, context, [=](const Run& run) {
     out[run.gguf_scale] = scales[run.scale];
     for (int at = 0; at < half; at += 4) {
       const uint8_t* from = codes + run.codes + at;

@@ -10,6 +10,7 @@
 #include "core/parallel.h"
 #include "core/views.h"
 #include "nibblas/layouts.h"
+#include "quantize/contiguous_rows.h"
 
 namespace nibblas {
 namespace {
@@ -87,9 +88,11 @@ Dims nz_shape(DType dtype, const Dims& shape, int64_t c0) {
 
 void to_nz(const TensorView& x, const MutableTensorView& nz, const Context& context) {
   check_disjoint(check_output(nz, "nz"), check_view(x, "x"), "x");
-  for_each_piece(x, nz, context, [&](const Piece& piece) {
+  std::optional<Tensor> copy;
+  const TensorView rows = with_contiguous_rows(x, copy, context);
+  for_each_piece(rows, nz, context, [&](const Piece& piece) {
     uint8_t* to = static_cast<uint8_t*>(nz.data) + piece.nz;
-    copy_piece(to, static_cast<const uint8_t*>(x.data) + piece.matrix, piece);
+    copy_piece(to, static_cast<const uint8_t*>(rows.data) + piece.matrix, piece);
     if (piece.bytes < piece.padded_bytes)
       std::memset(to + piece.bytes, 0, piece.padded_bytes - piece.bytes);
   });
