@@ -106,21 +106,34 @@ def export(array: _core.Array, as_torch: bool, dtype: str | None = None) -> Arra
     return result if dtype is None else result.view(_library_dtype(dtype, as_torch))
 
 
+@functools.cache
+def _allocator(
+    dtype: str, as_torch: bool
+) -> Callable[[tuple[int, ...]], tuple[Array, _core.Array]]:
+    """What `empty` does for these arguments, with every lookup done once."""
+    stored, viewed = _library_dtype(dtype, False), None
+    if as_torch and stored.isbuiltin != 1:
+        stored, viewed = np.dtype(f"i{stored.itemsize}"), _library_dtype(dtype, True)
+    # Even for torch: its own empty() and the calls to read the result take twice as long.
+    new, view_of, prod = np.empty, _core.Array.from_numpy, math.prod
+    to_torch = sys.modules["torch"].from_numpy if as_torch else None
+
+    def allocate(shape: tuple[int, ...]) -> tuple[Array, _core.Array]:
+        if prod(shape) >= LARGE:
+            array = _core.Array.empty(dtype, shape)
+            return export(array, as_torch, dtype), array
+        result = new(shape, stored)
+        array = view_of(result, dtype, "out")
+        if to_torch is None:
+            return result, array
+        return to_torch(result) if viewed is None else to_torch(result).view(viewed), array
+
+    return allocate
+
+
 def empty(dtype: str, shape: tuple[int, ...], as_torch: bool) -> tuple[Array, _core.Array]:
     """A new array, and a view of it."""
-    if math.prod(shape) >= LARGE:
-        array = _core.Array.empty(dtype, shape)
-        return export(array, as_torch, dtype), array
-    # Even for torch: its own empty() and the calls to read the result take twice as long.
-    result: Array = np.empty(shape, _library_dtype(dtype, False))
-    array = _core.Array.from_numpy(result, dtype, "out")
-    if not as_torch:
-        return result, array
-    from_numpy = sys.modules["torch"].from_numpy
-    if result.dtype.isbuiltin == 1:
-        return from_numpy(result), array
-    bits = result.view(np.uint8 if result.itemsize == 1 else np.int16)
-    return from_numpy(bits).view(_library_dtype(dtype, True)), array
+    return _allocator(dtype, as_torch)(shape)
 
 
 def output(
@@ -131,7 +144,7 @@ def output(
     if out is None:
         if name not in ("float32", "bfloat16", "float16"):
             raise TypeError(f"{what} must be float32, bfloat16 or float16, not {name}")
-        return empty(name, shape, as_torch)
+        return _allocator(name, as_torch)(shape)
     array = view(out, "out")
     if dtype is not None and name != array.dtype:
         raise TypeError(f"{what} is {name}, but out is {array.dtype}")
