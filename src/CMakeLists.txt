@@ -69,14 +69,16 @@ add_library(nibblas ${nibblas_linkage}
   quantize/encode.cpp
   quantize/encode_short.cpp
   quantize/gguf.cpp
-  quantize/global_maxima.cpp
+  quantize/global_scales.cpp
   quantize/nz.cpp
   quantize/permute_blocks.cpp
   quantize/quantize.cpp
   quantize/recipe.cpp
   quantize/scales.cpp
+  quantize/special_values.cpp
   quantize/tiles.cpp
   quantize/transfer.cpp
+  quantize/value_tables.cpp
   recode/compare.cpp
   recode/global_scales.cpp
   recode/measure.cpp

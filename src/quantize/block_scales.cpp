@@ -1,4 +1,4 @@
-// Each step is a plain loop over a tile's blocks that calls formats/scale_rules.h. This file is
+// Most steps are plain loops over a tile's blocks that call formats/scale_rules.h. This file is
 // compiled for each instruction set so that the compiler vectorizes those loops with it.
 
 #include "quantize/block_scales.h"
@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "formats/dense.h"
 #include "simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -13,6 +14,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "quantize/doublings-inl.h"
 #include "quantize/maxima-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -27,96 +29,117 @@ class BlockScales {
         at_(state.buffers),
         down_(grid_.rows().blocked),
         count_(grid_.block_count(tile_)),
-        group_pitch_(down_ ? grid_.pitch() : round_up(count_, 16)) {}
+        group_pitch_(group_pitch(state)),
+        hif4_(state) {}
 
-  void choose(const Recipe& recipe, const MutableBlockView& out) const {
-    find_maxima();
-    const bool finite = all_finite();
-    if (!finite) settle_special_values(recipe);
-    if (out.format == Format::hif4) {
-      choose_hif4(recipe);
-    } else if (out.format == Format::nvfp4) {
-      load_globals(out.global_scale);
-      choose_nvfp4(recipe.nvfp4, recipe.scaling == Scaling::divide);
-    } else {
-      choose_mx(recipe.mx);
+  bool find_maxima(const Values& values) const {
+    with_float_dtype(values.dtype, [&](auto dtype) HWY_ATTR { find_maxima<dtype.value>(values); });
+    uint32_t lowest = kFloat32Infinity;
+    uint32_t highest = 0;
+    for (int64_t i = 0; i < count_; ++i) {
+      lowest = std::min(lowest, bits_of(at_.largest[i]) - 1);  // zero wraps
+      highest = std::max(highest, bits_of(at_.largest[i]));
     }
-    const uint32_t nan = out.format == Format::nvfp4 ? 0x7F : 0xFF;
-    for (int64_t i = 0; !finite && i < count_; ++i) {
-      if (std::signbit(at_.largest[i])) at_.scales[i] = nan;
-    }
-    store_scales(out);
+    return lowest >= bits_of(0x1p-90F) - 1 && highest < kFloat32Infinity;
   }
 
-  bool load(const BlockView& x) const {
+  void choose(const Recipe& recipe, const MutableBlockView& out) const {
+    // The usual rules get loops of their own, in which the steps that they lack fold away.
+    if (out.format == Format::hif4) {
+      choose_hif4(recipe.scaling == Scaling::multiply_in_bfloat16);
+    } else if (out.format == Format::nvfp4) {
+      load_globals(out.global_scale);
+      const Nvfp4ScaleRule& rule = recipe.nvfp4;
+      if (rule.multiplier != 1 || rule.divisor != 1 || rule.rounds_like_ggml) return apply(rule);
+      apply(Nvfp4ScaleRule{1, 1, rule.global_multiplier, rule.lowest, rule.zero});
+    } else {
+      const MxScaleRule& rule = recipe.mx;
+      if (rule.divisor != 1 || rule.zero_up_to != 0) return apply(rule);
+      apply(MxScaleRule{1, rule.addend, rule.element_exponent});
+    }
+  }
+
+  void choose_factors(const Recipe& recipe, Format format) const {
+    const uint32_t* HWY_RESTRICT scales = at_.scales;
+    const float* HWY_RESTRICT globals = at_.globals;
+    float* HWY_RESTRICT factors = at_.factors;
+    if (format == Format::hif4) {
+      choose_doublings(recipe.hif4_limits);
+    } else if (format != Format::nvfp4) {
+      const MxScaleRule rule = recipe.mx;
+      for (int64_t i = 0; i < count_; ++i) factors[i] = rule.factor(scales[i]);
+    } else if (recipe.scaling == Scaling::divide) {
+      for (int64_t i = 0; i < count_; ++i)
+        factors[i] = Nvfp4ScaleRule::element_divisor(scales[i], globals[i]);
+    } else {
+      for (int64_t i = 0; i < count_; ++i)
+        factors[i] = Nvfp4ScaleRule::element_factor(scales[i], globals[i]);
+    }
+  }
+
+  void store(const MutableBlockView& out) const {
+    auto* HWY_RESTRICT to = static_cast<uint8_t*>(out.scales);
+    const uint32_t* HWY_RESTRICT scales = at_.scales;
+    if (out.format != Format::hif4) {
+      return grid_.for_each_scale(
+          tile_, [=](int64_t i, int64_t offset) HWY_ATTR { to[offset] = scales[i]; });
+    }
+    const int64_t half = out.scale_half_stride;
+    if (half == 2) {
+      return grid_.for_each_scale(tile_, [=](int64_t i, int64_t offset)
+                                             HWY_ATTR { nibblas::store(to + offset, scales[i]); });
+    }
+    grid_.for_each_scale(tile_, [=](int64_t i, int64_t offset) HWY_ATTR {
+      nibblas::store<uint16_t>(to + offset, scales[i]);
+      nibblas::store<uint16_t>(to + offset + half, scales[i] >> 16);
+    });
+  }
+
+  Products load(const BlockView& x) const {
     read_scales(x);
     const uint32_t* HWY_RESTRICT scales = at_.scales;
-    float* HWY_RESTRICT factors = at_.factors;
-    if (x.format == Format::nvfp4) {
-      load_globals(x.global_scale);
-      for (int64_t i = 0; i < count_; ++i) factors[i] = decode_e4m3(scales[i]) * at_.globals[i];
-      return false;
-    }
+    if (x.format == Format::nvfp4) return load_nvfp4(x.global_scale);
     if (x.format == Format::hif4) {
-      set_hif4_factors([=](int64_t i, int group) HWY_ATTR {
-        return hif4::base_scale(scales[i]) *
-               float_of(bits_of(1) + hif4::doublings(scales[i], group));
-      });
+      for (int64_t i = 0; i < count_; ++i) at_.globals[i] = hif4::base_scale(scales[i]);
+      if (!down_) hif4_.spread_along<1>();
     } else {
-      for (int64_t i = 0; i < count_; ++i) factors[i] = decode_e8m0(scales[i]);
+      for (int64_t i = 0; i < count_; ++i) at_.factors[i] = decode_e8m0(scales[i]);
     }
     // A NaN byte wraps to 0. Under 17, an MX element could be a subnormal that loses bits.
     uint32_t lowest = 255;
     for (int64_t i = 0; i < count_; ++i) lowest = std::min(lowest, (scales[i] + 1) & 0xFF);
-    return lowest > 17;
+    return lowest > (x.format == Format::hif4 ? 0 : 17) ? Products::bfloat16 : Products::anything;
   }
 
  private:
-  bool all_finite() const {
-    uint32_t bits = 0;
-    for (int64_t i = 0; i < count_; ++i) bits = std::max(bits, bits_of(at_.largest[i]));
-    return bits < kFloat32Infinity;
-  }
-
-  void find_maxima() const {
-    if (grid_.block() == 64) return find_hif4_maxima();
-    if (down_) return maxima_down(at_.values, tile_.rows.size, grid_.pitch(), at_.largest);
-    if (grid_.block() == 32) return maxima_along<32>(at_.values, count_, at_.largest);
-    maxima_along<16>(at_.values, count_, at_.largest);
-  }
-
-  void find_hif4_maxima() const {
-    for (int group = 0; down_ && group < hif4::kGroups; ++group) {
-      const int64_t rows = std::clamp<int64_t>(tile_.rows.size - 4 * group, 0, 4);
-      maxima_down(at_.values + 4 * group * group_pitch_, rows, group_pitch_,
-                  at_.groups + group * group_pitch_);
+  template <DType kDType>
+  void find_maxima(const Values& values) const {
+    if (!down_) {
+      const auto find = grid_.block() == 16   ? maxima_along<kDType, 16>
+                        : grid_.block() == 32 ? maxima_along<kDType, 32>
+                                              : maxima_along<kDType, 64>;
+      return find(values, at_.largest);
     }
-    if (!down_) maxima_of_fours(at_.values, count_, at_.groups, group_pitch_);
-    maxima_down(at_.groups, hif4::kGroups, group_pitch_, at_.largest);
+    if (grid_.block() != 64) return maxima_down<kDType>(values, {0, values.runs}, at_.largest);
+    for (int group = 0; group < hif4::kGroups; ++group) {
+      maxima_down<kDType>(values, {4 * group, std::clamp<int64_t>(values.runs - 4 * group, 0, 4)},
+                          at_.factors + group * group_pitch_);
+    }
+    Values groups = values;
+    groups.data = reinterpret_cast<const uint8_t*>(at_.factors);
+    groups.run_bytes = 4 * group_pitch_;
+    maxima_down<DType::float32>(groups, {0, hif4::kGroups}, at_.largest);
   }
 
-  /// Leaves no NaN among the values. A block that must become NaN is cleared, and its largest
-  /// magnitude is set to -0 as a mark.
-  void settle_special_values(const Recipe& recipe) const {
-    const int64_t length = down_ ? tile_.rows.size : grid_.block();
-    const int64_t step = down_ ? grid_.pitch() : 1;
-    const float replacement =
-        recipe.nan == NaNRule::becomes_zero ? 0 : std::numeric_limits<float>::infinity();
-    for (int64_t block = 0; block < count_; ++block) {
-      if (std::isfinite(at_.largest[block])) continue;
-      float* values = at_.values + (down_ ? block : block * length);
-      float largest = 0;
-      bool poisoned = false;
-      for (int64_t i = 0; i < length; ++i) {
-        float& value = values[i * step];
-        poisoned |= std::isnan(value) ? recipe.nan == NaNRule::poisons_block
-                                      : std::isinf(value) && !recipe.infinity_saturates;
-        largest = std::fmax(largest, std::abs(value));
-        if (std::isnan(value)) value = replacement;
-      }
-      for (int64_t i = 0; poisoned && i < length; ++i) values[i * step] = 0;
-      at_.largest[block] = poisoned ? -0.0F : largest;
+  Products load_nvfp4(const TensorView& global) const {
+    load_globals(global);
+    float* HWY_RESTRICT factors = at_.factors;
+    uint32_t highest = 0;
+    for (int64_t i = 0; i < count_; ++i) {
+      factors[i] = decode_e4m3(at_.scales[i]) * at_.globals[i];
+      highest = std::max(highest, bits_of(factors[i]) & kFloat32Magnitude);
     }
+    return highest < kFloat32Infinity ? Products::not_nan : Products::anything;
   }
 
   void load_globals(const TensorView& global) const {
@@ -130,85 +153,43 @@ class BlockScales {
         });
   }
 
-  void choose_mx(const MxScaleRule rule) const {
+  HWY_INLINE void apply(const MxScaleRule rule) const {
     uint32_t* HWY_RESTRICT scales = at_.scales;
-    float* HWY_RESTRICT factors = at_.factors;
-    for (int64_t i = 0; i < count_; ++i) {
-      scales[i] = rule.scale(std::abs(at_.largest[i]));
-      factors[i] = rule.factor(scales[i]);
-    }
+    for (int64_t i = 0; i < count_; ++i) scales[i] = rule.scale(std::abs(at_.largest[i]));
   }
 
-  void choose_nvfp4(const Nvfp4ScaleRule rule, bool divides) const {
+  HWY_INLINE void apply(const Nvfp4ScaleRule rule) const {
     uint32_t* HWY_RESTRICT scales = at_.scales;
-    float* HWY_RESTRICT factors = at_.factors;
-    const float* globals = at_.globals;
     for (int64_t i = 0; i < count_; ++i)
-      scales[i] = rule.scale(std::abs(at_.largest[i]), globals[i]);
-    for (int64_t i = 0; divides && i < count_; ++i)
-      factors[i] = Nvfp4ScaleRule::element_divisor(scales[i], globals[i]);
-    for (int64_t i = 0; !divides && i < count_; ++i)
-      factors[i] = Nvfp4ScaleRule::element_factor(scales[i], globals[i]);
+      scales[i] = rule.scale(std::abs(at_.largest[i]), at_.globals[i]);
   }
 
-  void choose_hif4(const Recipe& recipe) const {
-    if (recipe.scaling == Scaling::multiply_in_bfloat16) {
-      // Rounding keeps order, so rounding the maxima is rounding the values. The cap keeps them
-      // finite.
-      const auto round = [](float x) HWY_ATTR {
-        return round_mantissa(float_of(std::min(bits_of(x), bits_of(0x1p100F))), 7);
-      };
-      choose_hif4(recipe.hif4_threshold, round,
-                  [=](float x, float r) HWY_ATTR { return round(x) * r; });
-    } else {
-      choose_hif4(
-          recipe.hif4_threshold, [](float x) HWY_ATTR { return x; },
-          [](float x, float r) HWY_ATTR { return multiply_to_odd(x, r); });
-    }
-  }
-
-  template <class Prepare, class Multiply>
-  void choose_hif4(float threshold, Prepare prepare, Multiply multiply) const {
+  void choose_hif4(bool in_bfloat16) const {
     uint32_t* HWY_RESTRICT words = at_.scales;
-    float* HWY_RESTRICT reciprocals = at_.globals;
     for (int64_t i = 0; i < count_; ++i) {
-      words[i] = hif4::base_byte(prepare(std::abs(at_.largest[i])));
-      reciprocals[i] = hif4::reciprocal(words[i]);
+      // Rounding keeps order, so this is the largest rounded value. The cap keeps it finite.
+      const uint32_t largest = bits_of(std::abs(at_.largest[i]));
+      const float rounded = round_mantissa(float_of(std::min(largest, bits_of(0x1p100F))), 7);
+      words[i] = hif4::base_byte(float_of(select(in_bfloat16, bits_of(rounded), largest)));
     }
-    for (int pair = 0; pair < hif4::kGroups / 2; ++pair) {
-      const float* first = at_.groups + 2 * pair * group_pitch_;
-      const float* second = first + group_pitch_;
-      for (int64_t i = 0; i < count_; ++i) {
-        words[i] |= hif4::doubling_bits(pair, multiply(first[i], reciprocals[i]),
-                                        multiply(second[i], reciprocals[i]), threshold);
-      }
-    }
-    set_hif4_factors([=](int64_t i, int group) HWY_ATTR {
-      return float_of(bits_of(reciprocals[i]) - hif4::doublings(words[i], group));
-    });
   }
 
-  /// Going down, a factor serves 4 rows. Going along, it is repeated for its 4 elements.
-  template <class Factor>
-  void set_hif4_factors(Factor factor) const {
-    for (int group = 0; group < hif4::kGroups; ++group) {
-      float* HWY_RESTRICT to = (down_ ? at_.factors : at_.groups) + group * group_pitch_;
-      for (int64_t i = 0; i < count_; ++i) to[i] = factor(i, group);
+  void choose_doublings(const Hif4Limits of_mantissa) const {
+    const uint32_t* HWY_RESTRICT words = at_.scales;
+    float* HWY_RESTRICT reciprocals = at_.globals;
+    float* HWY_RESTRICT limits = at_.limits;
+    for (int64_t i = 0; i < count_; ++i) {
+      reciprocals[i] = hif4::reciprocal(words[i]);
+      limits[i] = of_mantissa.under(words[i]);
     }
-    const hn::Full128<float> four;
-    for (int64_t i = 0; !down_ && i < count_; ++i) {
-      NIBBLAS_UNROLL
-      for (int group = 0; group < hif4::kGroups; ++group) {
-        hn::Store(hn::Set(four, at_.groups[group * group_pitch_ + i]), four,
-                  at_.factors + 4 * (i * hif4::kGroups + group));
-      }
-    }
+    if (!down_) maxima_of_fours(at_.values, count_, at_.factors, group_pitch_);
+    hif4_.choose(limits);
+    if (!down_) hif4_.spread_along<-1>();
   }
 
   void read_scales(const BlockView& x) const {
     const auto* from = static_cast<const uint8_t*>(x.scales);
     uint32_t* HWY_RESTRICT scales = at_.scales;
-    if (!down_ && tile_.columns.size != grid_.pitch()) std::fill_n(scales, count_, kE8M0Bias);
     if (x.format != Format::hif4) {
       return grid_.for_each_scale(
           tile_, [=](int64_t i, int64_t offset) HWY_ATTR { scales[i] = from[offset]; });
@@ -220,32 +201,30 @@ class BlockScales {
     });
   }
 
-  void store_scales(const MutableBlockView& out) const {
-    auto* HWY_RESTRICT to = static_cast<uint8_t*>(out.scales);
-    const uint32_t* HWY_RESTRICT scales = at_.scales;
-    if (out.format != Format::hif4) {
-      return grid_.for_each_scale(
-          tile_, [=](int64_t i, int64_t offset) HWY_ATTR { to[offset] = scales[i]; });
-    }
-    const int64_t half = out.scale_half_stride;
-    grid_.for_each_scale(tile_, [=](int64_t i, int64_t offset) HWY_ATTR {
-      store<uint16_t>(to + offset, scales[i]);
-      store<uint16_t>(to + offset + half, scales[i] >> 16);
-    });
-  }
-
   const TileGrid& grid_;
   const Tile tile_;
   const TileBuffers at_;
   const bool down_;  // whether blocks run down the columns
   const int64_t count_;
   const int64_t group_pitch_;
+  const Hif4Blocks hif4_;
 };
 
+bool find_maxima(const TileState& state, const Values& values) {
+  return BlockScales(state).find_maxima(values);
+}
 void choose_scales(const TileState& state, const Recipe& recipe, const MutableBlockView& out) {
   BlockScales(state).choose(recipe, out);
 }
-bool load_scales(const TileState& state, const BlockView& x) { return BlockScales(state).load(x); }
+void choose_factors(const TileState& state, const Recipe& recipe, Format format) {
+  BlockScales(state).choose_factors(recipe, format);
+}
+void store_scales(const TileState& state, const MutableBlockView& out) {
+  BlockScales(state).store(out);
+}
+Products load_scales(const TileState& state, const BlockView& x) {
+  return BlockScales(state).load(x);
+}
 
 }  // namespace
 }  // namespace nibblas::HWY_NAMESPACE
@@ -254,12 +233,24 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nibblas {
 
+bool find_maxima(Isa isa, const TileState& state, const Values& values) {
+  return NIBBLAS_DISPATCH(isa, find_maxima)(state, values);
+}
+
 void choose_scales(Isa isa, const TileState& state, const Recipe& recipe,
                    const MutableBlockView& out) {
   NIBBLAS_DISPATCH(isa, choose_scales)(state, recipe, out);
 }
 
-bool load_scales(Isa isa, const TileState& state, const BlockView& x) {
+void choose_factors(Isa isa, const TileState& state, const Recipe& recipe, Format format) {
+  NIBBLAS_DISPATCH(isa, choose_factors)(state, recipe, format);
+}
+
+void store_scales(Isa isa, const TileState& state, const MutableBlockView& out) {
+  NIBBLAS_DISPATCH(isa, store_scales)(state, out);
+}
+
+Products load_scales(Isa isa, const TileState& state, const BlockView& x) {
   return NIBBLAS_DISPATCH(isa, load_scales)(state, x);
 }
 

@@ -5,26 +5,44 @@
 #include "nibblas/machine.h"
 #include "quantize/buffers.h"
 #include "quantize/recipe.h"
+#include "quantize/transfer.h"
 
 namespace nibblas {
 
-/// The factors of one row of a tile, once choose_scales or load_scales has run.
-inline Factors row_factors(const TileState& state, Format format, int64_t row) {
-  const float* factors = state.buffers.factors;
-  const int64_t pitch = state.grid.pitch();
-  if (state.grid.rows().blocked)
-    return {factors + (format == Format::hif4 ? row / 4 * pitch : 0), 0};
-  const int shift = format == Format::hif4 ? 0 : format == Format::nvfp4 ? 4 : 5;
-  return {factors + (row * pitch >> shift), shift};
+/// Floats from one row of hif4's 16 groups to the next. The spare cache line keeps the rows out of
+/// each other's sets.
+inline int64_t group_pitch(const TileState& state) {
+  return round_up(state.grid.block_count(state.tile), 16) + 16;
 }
 
-/// From the tile's values: stores their scales in `out`, and sets the factors that bring the values
-/// into the codes' range. Afterwards no value is NaN.
+/// The factors of one row of a tile, once choose_factors or load_scales has run.
+inline Factors row_factors(const TileState& state, Format format, int64_t row) {
+  const float* factors = state.buffers.factors;
+  if (state.grid.rows().blocked)
+    return {factors + (format == Format::hif4 ? row / 4 * group_pitch(state) : 0), 0};
+  const int shift = format == Format::hif4 ? 2 : format == Format::nvfp4 ? 4 : 5;
+  return {factors + (row * state.tile.pitch >> shift), shift};
+}
+
+/// Sets `largest`. Returns whether the tile is ordinary: each of those is zero, or finite and at
+/// least 2^-90, so that no subnormal value is within reach of a code.
+bool find_maxima(Isa isa, const TileState& state, const Values& values);
+
+/// Sets `scales` from `largest`. hif4 gets its base scales alone.
 void choose_scales(Isa isa, const TileState& state, const Recipe& recipe,
                    const MutableBlockView& out);
 
-/// Sets the factors that turn the tile's codes into values. Returns whether they are sure to give
-/// numbers that bfloat16 holds.
-bool load_scales(Isa isa, const TileState& state, const BlockView& x);
+/// Sets the factors that bring the values into the codes' range. For hif4 it also completes
+/// `scales`, and needs the values in their buffer if blocks run along the rows.
+void choose_factors(Isa isa, const TileState& state, const Recipe& recipe, Format format);
+
+void store_scales(Isa isa, const TileState& state, const MutableBlockView& out);
+
+/// What is sure of a tile's codes times their factors.
+enum class Products : uint8_t { anything, not_nan, bfloat16 };
+
+/// Sets the factors that turn the tile's codes into values. Where hif4's blocks run down, that is
+/// left to Hif4Blocks::spread_group.
+Products load_scales(Isa isa, const TileState& state, const BlockView& x);
 
 }  // namespace nibblas

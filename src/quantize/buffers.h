@@ -15,16 +15,17 @@ struct TileBuffers {
         largest(arena.take<float>(grid.capacity() / 16 + kElementGroup)),
         scales(arena.take<uint32_t>(grid.capacity() / 16 + kElementGroup)),
         globals(arena.take<float>(grid.capacity() / 16 + kElementGroup)),
-        groups(arena.take<float>(grid.capacity() / 4 + kElementGroup)),
+        limits(arena.take<float>(grid.capacity() / 16 + kElementGroup)),
         factors(arena.take<float>(grid.capacity())) {}
 
   float* values;     ///< Per element.
   uint8_t* codes;    ///< Per element.
   float* largest;    ///< Per block.
   uint32_t* scales;  ///< Per block.
-  float* globals;    ///< Per block.
-  float* groups;     ///< hif4: [16 groups of 4][blocks].
-  float* factors;    ///< What scales the elements, as Factors says.
+  float* globals;    ///< Per block: nvfp4's global scale, or hif4's factor before any doubling.
+  float* limits;     ///< Per block, for hif4.
+  float*
+      factors;  ///< What scales the elements, as Factors says. Before that, hif4's groups' maxima.
 };
 
 /// A tile, and the buffers that hold it.
@@ -37,7 +38,7 @@ struct TileState {
 /// Which factor goes with an element.
 struct Factors {
   const float* values;
-  int shift;  ///< Each serves 2^shift neighbours: 0, or a whole block's worth.
+  int shift;  ///< Each serves 2^shift neighbours.
 };
 
 /// Calls visit(state) for each tile, in parallel.

@@ -9,7 +9,12 @@ namespace nibblas {
 
 struct Scaled {
   std::optional<Format> format = {};  ///< If set, values are multiplied by the tile's factors.
-  bool fits_bfloat16 = false;         ///< No such product needs rounding to bfloat16.
+  Products products = Products::anything;
+
+  Factors factors(const TileState& state, int64_t row) const {
+    static constexpr float kOne[16] = {1};  // as long as a vector
+    return format ? row_factors(state, *format, row) : Factors{kOne, 31};
+  }
 };
 
 /// Decodes a tile of `codes` into `out`.

@@ -20,60 +20,25 @@ namespace {
 
 using V = hn::Vec<Floats>;
 constexpr Floats d;
-constexpr hn::RebindToUnsigned<Floats> du;
 constexpr int kLanes = hn::MaxLanes(d);
 
-HWY_INLINE V round_to_bfloat16(V x) {
-  return hn::BitCast(d, hn::ShiftLeft<16>(shift_right_to_even<16>(hn::BitCast(du, x))));
-}
-
-/// The product rounded toward zero, which lies on the same side of every midpoint as the exact one.
-HWY_INLINE V multiply_toward_zero(V x, V factor) {
-  const V magnitude = hn::Min(hn::Abs(x), hn::Set(d, 0x1p64F));
-  const V head = hn::And(magnitude, hn::BitCast(d, hn::Set(du, ~0xFFU)));
-  const V high = hn::Mul(head, factor);
-  const V low = hn::Mul(hn::Sub(magnitude, head), factor);
-  const V product = hn::Add(high, low);
-  const auto rounded_up = hn::Lt(hn::Add(hn::Sub(high, product), low), hn::Zero(d));
-  const auto bits =
-      hn::Add(hn::BitCast(du, product), hn::BitCast(du, hn::VecFromMask(d, rounded_up)));
-  return hn::CopySignToAbs(hn::BitCast(d, bits), x);
-}
-
-template <Scaling kScaling>
-HWY_INLINE V apply(V x, V factor) {
-  if constexpr (kScaling == Scaling::multiply) {
-    return hn::Mul(x, factor);
-  } else if constexpr (kScaling == Scaling::divide) {
-    return hn::Add(hn::Div(x, factor), hn::Zero(d));
-  } else if constexpr (kScaling == Scaling::multiply_in_bfloat16) {
-    return round_to_bfloat16(hn::Mul(round_to_bfloat16(x), factor));
-  } else {
-    return multiply_toward_zero(x, factor);
-  }
-}
-
 /// encode(value, factor) gives a vector of codes.
-template <bool kPerLane, class Encode>
-HWY_INLINE void encode_rows(const TileState& state, Format format, const Lookahead& next,
+template <class Encode>
+HWY_INLINE void encode_runs(const TileState& state, Format format, const Values values,
                             Encode encode) {
   const ByteSorter in_order = ByteSorter::four_vectors();
-  // Where blocks run along the rows, the factors do too, so the tile is one long row.
-  const bool down = state.grid.rows().blocked;
-  const int64_t rows = down ? state.tile.rows.size : 1;
-  const int64_t length = state.grid.pitch() * (down ? 1 : state.tile.rows.size);
-  for (int64_t row = 0; row < rows; ++row) {
-    const float* values = state.buffers.values + row * length;
-    uint8_t* codes = state.buffers.codes + row * length;
-    const Factors factors = row_factors(state, format, row);
-    uintptr_t ahead = next.address + row * next.row_bytes;
-    const int64_t step = int64_t{4} * kLanes * next.element_bytes;
-    for (int64_t at = 0; at < length; at += 4 * kLanes, ahead += step) {
-      NIBBLAS_UNROLL
-      for (int line = 0; line < kLanes / 4; ++line) prefetch_address(ahead + line * kCacheLine);
+  const int shift = row_factors(state, format, 0).shift;
+  const FactorLoader load_factors(shift);
+  for (int64_t run = 0; run < values.runs; ++run) {
+    const float* from = state.buffers.values + run * values.length;
+    uint8_t* codes = state.buffers.codes + run * values.length;
+    const float* factors = row_factors(state, format, run).values;
+    for (int64_t at = 0; at < values.length; at += 4 * kLanes) {
+      values.fetch_late<16 * kLanes>(run, at);
       const auto part = [&](int i) HWY_ATTR {
-        return encode(hn::Load(d, values + at + i * kLanes),
-                      load_factors<kPerLane>(factors, at, i));
+        const int64_t first = at + i * kLanes;
+        return encode(hn::Load(d, from + first),
+                      shift == 0 ? hn::Load(d, factors + first) : load_factors(factors, first));
       };
       const auto mixed =
           hn::Or(low_halves(part(0), part(1)), hn::ShiftLeft<8>(low_halves(part(2), part(3))));
@@ -82,23 +47,18 @@ HWY_INLINE void encode_rows(const TileState& state, Format format, const Lookahe
   }
 }
 
-template <Scaling kScaling, bool kPerLane>
+template <Scaling kScaling>
 void encode_scaled(const TileState& state, Format format, const Recipe& recipe,
-                   const Lookahead& next) {
+                   const Values& values) {
   const MinifloatEncoder encoder(recipe.format->element);
-  if (!recipe.rounding && recipe.format->element.exponent_bits == 1) {
-    return encode_rows<kPerLane>(state, format, next, [&](V x, V factor) HWY_ATTR {
-      return encoder.to_even_uniform(apply<kScaling>(x, factor));
-    });
-  }
   if (!recipe.rounding) {
-    return encode_rows<kPerLane>(state, format, next, [&](V x, V factor) HWY_ATTR {
+    return encode_runs(state, format, values, [&](V x, V factor) HWY_ATTR {
       return encoder.to_even(apply<kScaling>(x, factor));
     });
   }
   const V positive = hn::Set(d, recipe.rounding->positive);
   const V negative = hn::Set(d, recipe.rounding->negative);
-  encode_rows<kPerLane>(state, format, next, [&](V x, V factor) HWY_ATTR {
+  encode_runs(state, format, values, [&](V x, V factor) HWY_ATTR {
     // A negative value must not underflow to zero on its way to being rounded down.
     const auto is_negative = hn::Lt(x, hn::Zero(d));
     const V scaled = apply<kScaling>(x, factor);
@@ -107,29 +67,21 @@ void encode_scaled(const TileState& state, Format format, const Recipe& recipe,
   });
 }
 
-template <Scaling kScaling>
-void encode_scaled(const TileState& state, Format format, const Recipe& recipe,
-                   const Lookahead& next) {
-  const bool per_lane = row_factors(state, format, 0).shift == 0;
-  (per_lane ? encode_scaled<kScaling, true> : encode_scaled<kScaling, false>)(state, format, recipe,
-                                                                              next);
-}
-
 void encode_tile(const TileState& state, Format format, const Recipe& recipe,
-                 const Lookahead& next) {
+                 const Values& values) {
   switch (recipe.scaling) {
-    case Scaling::multiply: encode_scaled<Scaling::multiply>(state, format, recipe, next); break;
-    case Scaling::divide: encode_scaled<Scaling::divide>(state, format, recipe, next); break;
+    case Scaling::multiply: encode_scaled<Scaling::multiply>(state, format, recipe, values); break;
+    case Scaling::divide: encode_scaled<Scaling::divide>(state, format, recipe, values); break;
     case Scaling::multiply_in_bfloat16:
-      encode_scaled<Scaling::multiply_in_bfloat16, true>(state, format, recipe, next);
+      encode_scaled<Scaling::multiply_in_bfloat16>(state, format, recipe, values);
       break;
     case Scaling::multiply_exactly:
-      encode_scaled<Scaling::multiply_exactly, true>(state, format, recipe, next);
+      encode_scaled<Scaling::multiply_exactly>(state, format, recipe, values);
       break;
   }
 
   uint8_t* codes = state.buffers.codes;
-  const int64_t count = state.tile.rows.size * state.grid.pitch();
+  const int64_t count = state.tile.rows.size * state.tile.pitch;
   const auto sign = static_cast<uint8_t>(recipe.format->element.sign_bit());
   if (format == Format::mxint8) {
     for (int64_t i = 0; i < count; ++i) codes[i] = codes[i] >= sign ? sign - codes[i] : codes[i];
@@ -158,12 +110,12 @@ HWY_AFTER_NAMESPACE();
 namespace nibblas {
 
 void encode_tile(Isa isa, const TileState& state, Format format, const Recipe& recipe,
-                 const Lookahead& next) {
-  NIBBLAS_DISPATCH(isa, encode_tile)(state, format, recipe, next);
+                 const Values& values) {
+  NIBBLAS_DISPATCH(isa, encode_tile)(state, format, recipe, values);
 }
 
 void cast_tile(Isa isa, const TileState& state, DType dtype, bool saturate) {
-  const int64_t count = state.tile.rows.size * state.grid.pitch();
+  const int64_t count = state.tile.rows.size * state.tile.pitch;
   NIBBLAS_DISPATCH(isa, cast_to_codes)(state.buffers.values, count, dtype, saturate,
                                        state.buffers.codes);
 }

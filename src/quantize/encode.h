@@ -9,9 +9,9 @@
 
 namespace nibblas {
 
-/// Scales and rounds the tile's values into one code per byte.
+/// Scales and rounds what read_values gave into one code per byte, by any recipe.
 void encode_tile(Isa isa, const TileState& state, Format format, const Recipe& recipe,
-                 const Lookahead& next);
+                 const Values& values);
 
 /// Rounds the tile's values, unscaled, into one code per byte, as cast() does.
 void cast_tile(Isa isa, const TileState& state, DType dtype, bool saturate);

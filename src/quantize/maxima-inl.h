@@ -1,5 +1,6 @@
-// The largest magnitudes in a float32 tile. They are compared as integers, so NaN is the largest
-// and infinity the next. Buffers have room past their ends for whole vectors.
+// The largest magnitudes in a tile, as float32. They are compared as
+// integers, so NaN is the largest and infinity the next. Buffers have room past their ends for
+// whole vectors.
 
 #if defined(NIBBLAS_QUANTIZE_MAXIMA_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef NIBBLAS_QUANTIZE_MAXIMA_INL_H
@@ -10,8 +11,12 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <limits>
 
+#include "quantize/transfer.h"
+#include "simd/dense-inl.h"
 #include "simd/minifloat-inl.h"
 #include "simd/transpose-inl.h"
 #include "simd/unroll.h"
@@ -21,12 +26,32 @@ namespace nibblas::HWY_NAMESPACE {
 
 inline constexpr int kFloatLanes = hn::MaxLanes(Floats());
 
-HWY_INLINE hn::Vec<Ints> load_magnitudes(const float* values) {
-  return hn::BitCast(Ints(), hn::Abs(hn::Load(Floats(), values)));
+template <DType kDType>
+using FloatBits = hwy::SignedFromSize<kFloatBytes<kDType>>;
+
+template <class D>
+HWY_INLINE hn::Vec<D> load_magnitudes(D d, const void* from) {
+  const auto bytes = hn::LoadU(hn::Repartition<uint8_t, D>(), static_cast<const uint8_t*>(from));
+  return hn::And(hn::BitCast(d, bytes), hn::Set(d, std::numeric_limits<hn::TFromD<D>>::max()));
 }
 
-HWY_INLINE void store_magnitudes(hn::Vec<Ints> bits, float* to) {
-  hn::Store(hn::BitCast(Floats(), bits), Floats(), to);
+template <DType kDType, class V>
+HWY_INLINE void store_magnitudes(V bits, float* to) {
+  const hn::DFromV<V> d;
+  if constexpr (kDType == DType::float32) {
+    const hn::RebindToFloat<decltype(d)> floats;
+    hn::StoreU(hn::BitCast(floats, bits), floats, to);
+  } else {
+    constexpr int kCount = hn::MaxLanes(d);
+    const hn::CappedTag<float, kCount> floats;
+    HWY_ALIGN int16_t halves[kCount];
+    hn::Store(bits, d, halves);
+    NIBBLAS_UNROLL
+    for (int i = 0; i < kCount; i += hn::MaxLanes(floats)) {
+      hn::StoreU(load_floats<kDType>(floats, reinterpret_cast<uint8_t*>(halves + i)), floats,
+                 to + i);
+    }
+  }
 }
 
 /// The lanewise maximum of a vector's 16-byte blocks.
@@ -55,19 +80,30 @@ HWY_INLINE hn::Vec<D> interleaved_maxima(D d, Source vector, int first = 0) {
   }
 }
 
-/// The maximum of each of `count` runs of kRun neighbours.
-template <int kRun>
-HWY_INLINE void maxima_along(const float* values, int64_t count, float* to) {
-  const hn::Full128<float> four;
-  for (int64_t run = 0; run < count; run += 4, values += 4 * kRun) {
-    const auto maxima = interleaved_maxima<4>(Ints(), [values](int index) HWY_ATTR {
-      auto largest = load_magnitudes(values + index * kRun);
-      NIBBLAS_UNROLL
-      for (int i = kFloatLanes; i < kRun; i += kFloatLanes)
-        largest = hn::Max(largest, load_magnitudes(values + index * kRun + i));
-      return largest;
-    });
-    hn::Store(hn::BitCast(four, fold_blocks(maxima)), four, to + run);
+/// The maximum of each kBlock neighbours.
+template <DType kDType, int kBlock>
+void maxima_along(const Values values, float* to) {
+  using Bits = FloatBits<kDType>;
+  const hn::CappedTag<Bits, kBlock> d;
+  constexpr int kBlocks = 16 / sizeof(Bits);
+  constexpr int kStep = kBlocks * kBlock;
+  static_assert(kStep <= kLongestStep);
+  const int64_t last = std::max<int64_t>(values.length - kStep, 0);
+  for (int64_t run = 0; run < values.runs; ++run, to += values.length / kBlock) {
+    for (int64_t next = 0; next < values.length; next += kStep) {
+      const uint64_t at = std::min(next, last);
+      values.fetch_early<kStep * sizeof(Bits)>(run, next);
+      const uint8_t* from = values.data + run * values.run_bytes + at * sizeof(Bits);
+      const auto maxima = interleaved_maxima<kBlocks>(d, [=](int block) HWY_ATTR {
+        auto largest = load_magnitudes(d, from + block * kBlock * sizeof(Bits));
+        NIBBLAS_UNROLL
+        for (int i = hn::MaxLanes(d); i < kBlock; i += hn::MaxLanes(d))
+          largest =
+              hn::Max(largest, load_magnitudes(d, from + (block * kBlock + i) * sizeof(Bits)));
+        return largest;
+      });
+      store_magnitudes<kDType>(fold_blocks(maxima), to + at / kBlock);
+    }
   }
 }
 
@@ -76,28 +112,38 @@ HWY_INLINE void maxima_of_fours(const float* values, int64_t units, float* to, i
   for (int64_t unit = 0; unit < units; unit += 4, values += 4 * 64) {
     NIBBLAS_UNROLL
     for (int at = 0; at < 64; at += kFloatLanes) {
-      const auto vector = [=](int index)
-                              HWY_ATTR { return load_magnitudes(values + index * 64 + at); };
+      const auto vector = [=](int index) HWY_ATTR {
+        return load_magnitudes(Ints(), values + index * 64 + at);
+      };
       store_blocks(interleaved_maxima<4>(Ints(), vector), Ints(),
                    reinterpret_cast<uint8_t*>(to + at / 4 * pitch + unit), 4 * pitch);
     }
   }
 }
 
-/// The maximum of each column. `pitch` is a multiple of 16.
-HWY_INLINE void maxima_down(const float* values, int64_t rows, int64_t pitch, float* to) {
-  constexpr int kVectors = 16 / kFloatLanes;
-  for (int64_t column = 0; column < pitch; column += 16) {
-    hn::Vec<Ints> largest[kVectors];
-    for (auto& vector : largest) vector = hn::Zero(Ints());
-    for (int64_t row = 0; row < rows; ++row) {
+/// The maximum of each column over some of the runs.
+template <DType kDType>
+void maxima_down(const Values values, Range runs, float* to) {
+  using Bits = FloatBits<kDType>;
+  const hn::ScalableTag<Bits> d;
+  constexpr int kLanes = hn::MaxLanes(d);
+  constexpr int kVectors = 4;
+  constexpr int kStep = kVectors * kLanes;
+  static_assert(kStep <= kElementGroup);
+  const int64_t last = std::max<int64_t>(values.length - kStep, 0);
+  for (int64_t next = 0; next < values.length; next += kStep) {
+    const int64_t at = std::min(next, last);
+    hn::Vec<decltype(d)> largest[kVectors];
+    for (auto& vector : largest) vector = hn::Zero(d);
+    for (int64_t run = runs.begin; run < runs.end(); ++run) {
+      values.fetch_early<kStep * sizeof(Bits)>(run, next);
+      const uint8_t* from = values.data + run * values.run_bytes + at * sizeof(Bits);
       NIBBLAS_UNROLL
-      for (int i = 0; i < kVectors; ++i) {
-        largest[i] =
-            hn::Max(largest[i], load_magnitudes(values + row * pitch + column + i * kFloatLanes));
-      }
+      for (int i = 0; i < kVectors; ++i)
+        largest[i] = hn::Max(largest[i], load_magnitudes(d, from + i * kLanes * sizeof(Bits)));
     }
-    for (int i = 0; i < kVectors; ++i) store_magnitudes(largest[i], to + column + i * kFloatLanes);
+    NIBBLAS_UNROLL
+    for (int i = 0; i < kVectors; ++i) store_magnitudes<kDType>(largest[i], to + at + i * kLanes);
   }
 }
 

@@ -1,111 +1,107 @@
 #include "nibblas/quantize.h"
 
-#include <algorithm>
-#include <limits>
-
 #include "core/check.h"
-#include "core/float_mode.h"
-#include "core/index.h"
 #include "formats/block_views.h"
-#include "formats/dense.h"
 #include "quantize/decode.h"
 #include "quantize/encode.h"
 #include "quantize/encode_short.h"
-#include "quantize/global_maxima.h"
+#include "quantize/global_scales.h"
 #include "quantize/scales.h"
+#include "quantize/special_values.h"
 #include "quantize/transfer.h"
+#include "quantize/value_tables.h"
 
 namespace nibblas {
 namespace {
 
-// The float32 steps pass over a tile several times, so theirs fits level 1 where it can. The others
-// take long rows, which memory delivers faster.
-constexpr TileSize kFloatTile{.elements = 2048, .width = 512};
-constexpr TileSize kShortTile{.elements = 16384, .width = 1024};
-constexpr TileSize kMeasureTile{.elements = 16384, .width = 8192};
+// Each step passes over a tile, so a tile fits level 1 where it can. The general steps have more
+// buffers. Decoding takes long rows, which memory accepts faster.
+constexpr TileSize kGeneralTile{.elements = 2048, .width = 512};
+constexpr int64_t kShortTileBytes = 16 << 10;
+constexpr int64_t kLongestMeasuredRow = 64 << 10;
 constexpr TileSize kDecodeTile{.elements = 8192, .width = 8192};
-constexpr TileSize kHif4DecodeTile{.elements = 2048, .width = 4096};  // it has a factor per element
 
-void copy_given_scales(const TensorView& given, const Tensor& to) {
-  check_float(given.dtype, "global_scale");
-  check_view(given, "global_scale");
-  const bool single = element_count(given.shape) == 1;
-  if (!single && given.shape != to.shape) {
-    fail("global_scale has shape {}, but must be one value or have shape {}",
-         to_string(given.shape), to_string(to.shape));
-  }
-  for (int64_t i = 0; i < element_count(to.shape); ++i) {
-    const float value = load_float(given.data, given.dtype,
-                                   single ? 0 : offset_of(position_of(i, to.shape), given.strides));
-    const bool usable = value > 0 && value <= nvfp4_global_scale(std::numeric_limits<float>::max());
-    if (!usable)
-      fail("global_scale must be above 0 and at most float32's largest value over 2688, not {}",
-           value);
-    static_cast<float*>(to.data)[i] = value;
-  }
-}
+class Quantizer {
+ public:
+  Quantizer(const TensorView& x, const Recipe& recipe, const MutableBlockView& out,
+            const Context& context)
+      : x_(x), recipe_(recipe), out_(out), context_(context), isa_(context.resolved_isa()) {}
 
-/// Fills `out.global_scale`, which is contiguous, from the data.
-void measure_global_scales(const TensorView& x, const MutableBlockView& out, Isa isa,
-                           const Context& context) {
-  auto* maxima = static_cast<uint32_t*>(out.global_scale.data);
-  const int64_t count = element_count(out.global_scale.shape);
-  std::fill_n(maxima, count, 0);
-  const TileGrid grid(x, out, kMeasureTile);
-  for_each_tile(grid, context,
-                [&](const TileState& state) { raise_global_maxima(isa, state, x, maxima); });
-  for (int64_t i = 0; i < count; ++i) store(maxima + i, nvfp4_global_scale(float_of(maxima[i])));
-}
+  /// `measures` says that nvfp4's global scales, which are contiguous, are yet to be found.
+  void run(bool measures) const {
+    const TileGrid grid(x_, out_, tile_size());
+    const bool by_tile = measures && grid.has_global_scale_per_row();
+    if (measures && !by_tile) measure_global_scales(x_, out_, context_);
+    clear_scale_padding(out_, context_);
+    for_each_tile(grid, context_, [&](const TileState& state) { quantize_tile(state, by_tile); });
+  }
 
-/// Decides nvfp4's global scales, and stores them only once they are known to be usable.
-void set_global_scales(const TensorView& x, const MutableBlockView& out,
-                       const QuantizeOptions& options, const Recipe& recipe, Isa isa,
-                       const Context& context) {
-  const DefaultFloatMode float_mode;
-  const MutableTensorView& target = out.global_scale;
-  const Tensor scales(DType::float32, target.shape);
-  const int64_t count = element_count(target.shape);
-  auto* values = static_cast<float*>(scales.data);
-  if (options.global_scale) {
-    copy_given_scales(*options.global_scale, scales);
-  } else if (recipe.has_global_scale) {
-    MutableBlockView measured = out;
-    measured.global_scale = scales;
-    measure_global_scales(x, measured, isa, context);
-  } else {
-    std::fill_n(values, count, 1.0F);
+ private:
+  TileSize tile_size() const {
+    TileSize size = kGeneralTile;
+    if (has_short_path(recipe_)) size.elements = kShortTileBytes * 8 / storage_bits(x_.dtype);
+    // A tile of one whole row is measured while it is in the cache, and has one global scale.
+    const int64_t row = x_.shape[out_.axis];
+    const bool per_row = out_.format == Format::nvfp4 &&
+                         element_count(out_.global_scale.shape) * row == element_count(x_.shape);
+    if (per_row && row >= kGeneralTile.elements && row <= kLongestMeasuredRow)
+      size.elements = round_up(row, block_size(out_.format));
+    return size;
   }
-  for (int64_t i = 0; i < count; ++i) {
-    store(element_address(target, offset_of(position_of(i, target.shape), target.strides)),
-          values[i]);
+
+  void quantize_tile(const TileState& state, bool measures) const {
+    const bool may_be_short = has_short_path(recipe_);
+    Values values = may_be_short ? find_values(isa_, state, x_) : read_values(isa_, state, x_);
+    const bool ordinary = find_maxima(isa_, state, values);
+    if (measures) measure_row_scales(isa_, state, x_, ordinary, out_.global_scale);
+    if (ordinary && may_be_short) {
+      choose_scales(isa_, state, recipe_, out_);
+      encode_short(isa_, state, values, recipe_, out_);
+    } else {
+      const bool in_place = values.data != static_cast<void*>(state.buffers.values);
+      if (in_place) values = read_values(isa_, state, x_);
+      if (!ordinary) settle_special_values(state, recipe_);
+      choose_scales(isa_, state, recipe_, out_);
+      choose_factors(isa_, state, recipe_, out_.format);
+      if (!ordinary) mark_nan_blocks(state, out_.format);
+      encode_tile(isa_, state, out_.format, recipe_, values);
+      write_codes(isa_, state, out_.codes);
+    }
+    store_scales(isa_, state, out_);
   }
-}
+
+  const TensorView& x_;
+  const Recipe& recipe_;
+  const MutableBlockView& out_;
+  const Context& context_;
+  Isa isa_;
+};
 
 }  // namespace
 
 void quantize(const TensorView& x, const MutableBlockView& out, const QuantizeOptions& options,
               const Context& context) {
-  const Isa isa = context.resolved_isa();
   const Recipe recipe = make_recipe(out.format, options);
-
   check_float(x.dtype, "x");
   const Footprint input = check_view(x, "x");
   for (const Footprint& part : check_view(out, "out")) check_disjoint(part, input, "x");
   check_output(out.codes, "out");
   check_same_shape(x.shape, out.shape());
-  const bool has_short = has_short_path(recipe, x.dtype);
-  const TileGrid grid(x, out, has_short ? kShortTile : kFloatTile);
+  if (out.format != Format::nvfp4) return Quantizer(x, recipe, out, context).run(false);
 
-  if (out.format == Format::nvfp4) set_global_scales(x, out, options, recipe, isa, context);
-  clear_scale_padding(out, context);
-  for_each_tile(grid, context, [&](const TileState& state) {
-    if (has_short && quantize_short(isa, state, x, recipe, out)) return;
-    read_values(isa, state, x);
-    choose_scales(isa, state, recipe, out);
-    encode_tile(isa, state, out.format, recipe,
-                look_ahead(state, element_address(x, state.tile.dense), storage_bits(x.dtype) / 8));
-    write_codes(isa, state, out.codes);
-  });
+  // Global scales are decided in a tensor of our own, so nothing is written if given ones are bad.
+  check_output(out.global_scale, "the global scale of out");
+  const Tensor globals(DType::float32, out.global_scale.shape);
+  MutableBlockView staged = out;
+  staged.global_scale = globals;
+  const bool measures = !options.global_scale && recipe.has_global_scale;
+  if (!measures) {
+    static constexpr float kOne = 1;
+    copy_global_scales(options.global_scale.value_or(TensorView(&kOne, DType::float32, {})),
+                       globals, context);
+  }
+  Quantizer(x, recipe, staged, context).run(measures);
+  cast(globals, out.global_scale, {}, context);
 }
 
 void dequantize(const BlockView& x, const MutableTensorView& out, const Context& context) {
@@ -115,10 +111,14 @@ void dequantize(const BlockView& x, const MutableTensorView& out, const Context&
   for (const Footprint& part : check_view(x, "x")) check_disjoint(output, part, "x");
   check_same_shape(x.shape(), out.shape);
 
-  const TileGrid grid(out, x, x.format == Format::hif4 ? kHif4DecodeTile : kDecodeTile);
+  const TileGrid grid(out, x, kDecodeTile);
+  if (ValueTables::serve(grid, x, out.dtype)) {
+    const ValueTables tables(x, out.dtype, isa);
+    return for_each_tile(grid, context,
+                         [&](const TileState& state) { tables.decode(state, x, out); });
+  }
   for_each_tile(grid, context, [&](const TileState& state) {
-    const bool fits_bfloat16 = load_scales(isa, state, x);
-    decode_tile(isa, state, x.codes, {x.format, fits_bfloat16}, out);
+    decode_tile(isa, state, x.codes, {x.format, load_scales(isa, state, x)}, out);
   });
 }
 

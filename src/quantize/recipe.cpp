@@ -50,10 +50,28 @@ constexpr RoundUpAbove kTiesTowardZero{0.5F, 0.5F};
 constexpr Recipe kModelOpt{.nvfp4 = {.global_multiplier = 6, .lowest = 0x01, .zero = 0x38},
                            .scaling = Scaling::divide};
 
-/// CANN compares a bfloat16 product with `threshold`, and products half a step short round up to
-/// it.
-constexpr Recipe cann_hif4(float threshold) {
-  return {.hif4_threshold = threshold - 0x1p-7F, .scaling = Scaling::multiply_in_bfloat16};
+constexpr Hif4Tables kDoubledFrom4 = hif4_tables(4);
+constexpr Hif4Tables kDoubledFrom3Point75 = hif4_tables(3.75F);
+
+/// CANN rounds a magnitude to bfloat16, and compares its bfloat16 product with a threshold.
+constexpr Recipe cann_hif4(const Hif4Tables& tables) {
+  Recipe recipe{.hif4_tables = tables.data(), .scaling = Scaling::multiply_in_bfloat16};
+  for (int i = 0; i < 4; ++i) {
+    const int last = tables[i].undoubled;
+    recipe.hif4_limits.bits[i] = (last << 16) + 0x8001 - last % 2;
+  }
+  return recipe;
+}
+
+/// The paper compares the exact product with 4.
+constexpr Recipe paper_hif4() {
+  Recipe recipe{.scaling = Scaling::multiply_exactly, .rounding = kTiesAway};
+  for (int i = 0; i < 4; ++i) {
+    const float reciprocal = hif4::reciprocal(kHif4UnitByte + i);
+    const float nearest = 4 / reciprocal;
+    recipe.hif4_limits.bits[i] = bits_of(nearest) + (double{nearest} * reciprocal < 4 ? 1 : 0);
+  }
+  return recipe;
 }
 
 // The first row that fits the options is used.
@@ -61,7 +79,7 @@ constexpr Recipe cann_hif4(float threshold) {
 constexpr Producer kProducers[] = {
     {{}, {}, kMx, kAnyRule, kAnyRounding, {}},
     {{}, {}, {nvfp4}, {}, kAnyRounding, kModelOpt},
-    {{}, {}, {hif4}, {}, kAnyRounding, cann_hif4(4)},
+    {{}, {}, {hif4}, {}, kAnyRounding, cann_hif4(kDoubledFrom4)},
 
     {Preset::ascend, 0, {mxfp4, mxfp4_e1m2}, {ScaleRule::floor}, kAscendRoundings, {}},
     {Preset::ascend, 0, {mxfp8, mxfp8_e5m2}, {ScaleRule::floor}, kEven, {}},
@@ -69,8 +87,8 @@ constexpr Producer kProducers[] = {
     {Preset::ascend, 2, {mxfp4}, {}, kAscendRoundings, {}},
     {Preset::ascend, 3, {nvfp4}, {}, kAscendRoundings,
      {.nvfp4 = {.multiplier = 1.0F / 6}, .has_global_scale = false, .nan = NaNRule::becomes_largest}},
-    {Preset::ascend, 0, {hif4}, {}, kEven, cann_hif4(4)},
-    {Preset::ascend, 1, {hif4}, {}, kEven, cann_hif4(3.75F)},
+    {Preset::ascend, 0, {hif4}, {}, kEven, cann_hif4(kDoubledFrom4)},
+    {Preset::ascend, 1, {hif4}, {}, kEven, cann_hif4(kDoubledFrom3Point75)},
 
     {Preset::torchao, {}, kTorchaoMx, {ScaleRule::floor, ScaleRule::ceil, ScaleRule::even}, kEven,
      {.mx = {.zero_factor = 0x1p126F}, .infinity_saturates = true}},
@@ -88,8 +106,7 @@ constexpr Producer kProducers[] = {
 
     {Preset::modelopt, {}, {nvfp4}, {}, kEven, kModelOpt},
 
-    {Preset::hif4_paper, {}, {hif4}, {}, {Rounding::away},
-     {.hif4_threshold = 4, .scaling = Scaling::multiply_exactly, .rounding = kTiesAway}},
+    {Preset::hif4_paper, {}, {hif4}, {}, {Rounding::away}, paper_hif4()},
 };
 // clang-format on
 
@@ -140,8 +157,6 @@ void set_rule(Recipe& recipe, ScaleRule rule) {
     if (rule == ScaleRule::ceil) mx.addend = kAnyFraction;
     if (rule == ScaleRule::even) mx.addend = 1U << (22 - element.mantissa_bits);
   }
-  // A quotient passes a power of two where the dividend's significand passes the divisor's.
-  recipe.short_addend = (mx.addend - (bits_of(mx.divisor) & kAnyFraction)) >> 16;
 }
 
 /// Ascend's scaleAlg 2. For 6 and 7 the device looks at the magnitude's top 16 bits alone.

@@ -6,6 +6,7 @@
 #include "formats/block_formats.h"
 #include "formats/scale_rules.h"
 #include "nibblas/quantize.h"
+#include "quantize/nibble_tables.h"
 
 namespace nibblas {
 
@@ -29,17 +30,26 @@ struct RoundUpAbove {
   float negative;
 };
 
+/// The least magnitude that doubles a hif4 group of 8, under the base scales from 1 to 1.75.
+struct Hif4Limits {
+  constexpr float under(uint32_t byte) const {
+    const uint32_t odd = select((byte & 2) != 0, bits[3], bits[1]);
+    const uint32_t even = select((byte & 2) != 0, bits[2], bits[0]);
+    return float_of(select((byte & 1) != 0, odd, even) + ((byte / 4 - kHif4UnitByte / 4) << 23));
+  }
+
+  uint32_t bits[4];
+};
+
 /// Everything that decides a quantizer's bytes.
 struct Recipe {
   const BlockFormat* format = nullptr;
 
   MxScaleRule mx = {};
-  /// The same rule for a normal bfloat16 whose last bit is sticky, where there is one: what to add
-  /// to its bits before the element's largest exponent is taken off.
-  std::optional<uint16_t> short_addend = {};
   Nvfp4ScaleRule nvfp4 = {};
   bool has_global_scale = true;  ///< Otherwise nvfp4's is 1.
-  float hif4_threshold = 0;
+  Hif4Limits hif4_limits = {};
+  const Hif4Table* hif4_tables = nullptr;  ///< The same rule, for products in bfloat16.
 
   Scaling scaling = Scaling::multiply;
   std::optional<RoundUpAbove> rounding = {};  ///< Unset means ties to even.

@@ -91,9 +91,15 @@ void TileGrid::arrange(std::span<TileAxis> axes, int code_bits, TileSize size) {
   const bool crosswise = std::abs(rows_.dense) < std::abs(columns_.dense) && rows_.extent > 1;
   const int64_t most_columns = crosswise ? 256 : rows_.blocked ? size.width : size.elements;
   tile_columns_ = std::min(columns_.extent, most_columns);
-  pitch_ = round_up(tile_columns_, columns_.blocked ? block_ : 16);
+  pitch_ = pitch_for(tile_columns_);
   tile_rows_ =
       rows_.blocked ? block_ : std::min(rows_.extent, crosswise ? 32 : size.elements / pitch_);
+}
+
+bool TileGrid::has_global_scale_per_row() const {
+  const auto varies = [](const TileAxis& axis) { return axis.extent == 1 || axis.global != 0; };
+  return columns_.blocked && columns_.extent == tile_columns_ && varies(rows_) &&
+         std::ranges::all_of(std::span(outer_).first(outer_count_), varies);
 }
 
 int TileGrid::workers(const Context& context) const {
@@ -106,6 +112,7 @@ Tile TileGrid::tile(int64_t index) const {
   tile.columns = Range{0, columns_.extent}.piece(next(ceil_div(columns_.extent, tile_columns_)),
                                                  tile_columns_);
   tile.rows = Range{0, rows_.extent}.piece(next(ceil_div(rows_.extent, tile_rows_)), tile_rows_);
+  tile.pitch = pitch_for(tile.columns.size);
   const auto advance = [&](const TileAxis& axis, int64_t position) {
     tile.dense += position * axis.dense;
     tile.codes += position * axis.codes;

@@ -17,7 +17,7 @@
 namespace nibblas {
 
 /// Kernels work on whole groups of this many elements, and their buffers leave room for it.
-inline constexpr int kElementGroup = 64;
+inline constexpr int kElementGroup = 128;
 
 /// The strides of one axis, or of several merged, in each array. They count elements.
 struct TileAxis {
@@ -32,6 +32,8 @@ struct TileAxis {
 struct Tile {
   Range rows;
   Range columns;
+  /// Elements from one row of its buffers to the next: whole blocks, and a multiple of 16.
+  int64_t pitch = 0;
   // The offsets of its first element.
   int64_t dense = 0;
   int64_t codes = 0;
@@ -55,16 +57,13 @@ class TileGrid {
   const TileAxis& columns() const { return columns_; }
   int block() const { return block_; }
 
-  /// Elements from one row of a tile's buffer to the next: whole blocks, and a multiple of 16.
-  int64_t pitch() const { return pitch_; }
   /// The elements that a tile's buffer needs room for.
-  int64_t capacity() const {
-    return round_up(tile_rows_ * (rows_.blocked ? round_up(pitch_, 256) : pitch_),
-                    16 * kElementGroup) +
-           kElementGroup;
-  }
+  int64_t capacity() const { return round_up(tile_rows_ * pitch_, 1024) + kElementGroup; }
   /// Whether the output is too large to be worth keeping in the caches.
   bool streams() const { return elements_ >= int64_t{4} << 20; }
+
+  /// Whether each global scale belongs to one row of one tile.
+  bool has_global_scale_per_row() const;
 
   int workers(const Context& context) const;
   /// Calls visit(tile, worker) for each tile, in parallel.
@@ -73,7 +72,7 @@ class TileGrid {
 
   /// The blocks of a tile, numbered as kernels number them: row by row, padding included.
   int64_t block_count(const Tile& tile) const {
-    return rows_.blocked ? tile.columns.size : tile.rows.size * (pitch_ / block_);
+    return rows_.blocked ? tile.columns.size : tile.rows.size * (tile.pitch / block_);
   }
 
   /// Calls visit(number, byte offset of its scale) for each block of the tile.
@@ -85,7 +84,7 @@ class TileGrid {
   [[gnu::always_inline]] void for_each_global_run(const Tile& tile, Visit visit) const {
     if (rows_.blocked) return visit(0, tile.columns.size, tile.global, columns_.global);
     if (rows_.global == 0) return visit(0, block_count(tile), tile.global, 0);
-    const int64_t count = pitch_ / block_;
+    const int64_t count = tile.pitch / block_;
     for (int64_t row = 0; row < tile.rows.size; ++row)
       visit(row * count, count, tile.global + row * rows_.global, 0);
   }
@@ -93,6 +92,9 @@ class TileGrid {
  private:
   void arrange(std::span<TileAxis> axes, int code_bits, TileSize size);
   Tile tile(int64_t index) const;
+  int64_t pitch_for(int64_t columns) const {
+    return round_up(columns, columns_.blocked ? block_ : 16);
+  }
 
   TileAxis rows_;
   TileAxis columns_;
@@ -112,7 +114,7 @@ inline void TileGrid::for_each_scale(const Tile& tile, Visit visit) const {
   const Range columns =
       down ? tile.columns : Range{tile.columns.begin / block_, ceil_div(tile.columns.size, block_)};
   const ScaleAxis axis = columns_.scales;
-  const int64_t per_row = pitch_ / block_;
+  const int64_t per_row = tile.pitch / block_;
   for (int64_t row = 0; row < rows.size; ++row) {
     const int64_t first = row * per_row;
     const int64_t base = tile.scales + rows_.scales.offset(rows.begin + row);

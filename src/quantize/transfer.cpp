@@ -57,7 +57,7 @@ void pair_nibbles(uint8_t* codes, int64_t count) {
   const hn::ScalableTag<uint16_t> d16;
   constexpr int kLanes = hn::MaxLanes(d);
   const auto paired = [&](int64_t at) HWY_ATTR {
-    const auto two = hn::BitCast(d16, hn::Load(d, codes + at));
+    const auto two = hn::BitCast(d16, hn::And(hn::Load(d, codes + at), hn::Set(d, 0xF)));
     return hn::BitCast(d, hn::Or(two, hn::ShiftRight<4>(two)));
   };
   for (int64_t at = 0; at < count; at += 2 * kLanes) {
@@ -65,19 +65,16 @@ void pair_nibbles(uint8_t* codes, int64_t count) {
   }
 }
 
-void write_codes(const TileGrid& grid, const Tile& tile, uint8_t* buffer,
-                 const MutableTensorView& codes) {
+void write_packed_codes(const TileGrid& grid, const Tile& tile, uint8_t* buffer,
+                        const MutableTensorView& codes) {
   const int bits = storage_bits(codes.dtype);
   const int64_t bytes = ceil_div(tile.columns.size * bits, 8);
-  const int64_t pitch = grid.pitch() * bits / 8;
+  const int64_t pitch = tile.pitch * bits / 8;
   const int64_t stride = grid.rows().codes * bits / 8;
   uint8_t* to = element_address(codes, tile.codes);
-  if (bits == 4) {
-    for (int64_t row = 0; tile.columns.size % 2 != 0 && row < tile.rows.size; ++row) {
-      buffer[row * grid.pitch() + tile.columns.size] = 0;
-    }
-    pair_nibbles(buffer, tile.rows.size * grid.pitch());
-  }
+  const bool ends_mid_byte = tile.columns.size * bits % 8 != 0;
+  for (int64_t row = 0; ends_mid_byte && row < tile.rows.size; ++row)
+    buffer[row * pitch + bytes - 1] &= 0xF;
 
   const bool joined = bytes == pitch && stride == pitch;
   const int64_t run = joined ? bytes * tile.rows.size : bytes;
@@ -111,29 +108,65 @@ BasicTensorView<Void> tile_of(const BasicTensorView<Void>& dense, const TileGrid
           {grid.rows().dense, grid.columns().dense}};
 }
 
+/// The tile's rows at `data`, which are `stride` elements of `dtype` apart.
+Values as_runs(const TileState& state, const TensorView& dense, const void* data, DType dtype,
+               int64_t stride) {
+  const auto& [grid, tile, buffers] = state;
+  const bool joined = !grid.rows().blocked && stride == tile.pitch;
+  const bool wraps = tile.columns.end() == grid.columns().extent;
+  const int64_t step =
+      wraps ? tile.rows.size * grid.rows().dense - tile.columns.begin : tile.columns.size;
+  const int64_t bytes = storage_bits(dense.dtype) / 8;
+  return {.data = static_cast<const uint8_t*>(data),
+          .dtype = dtype,
+          .runs = joined ? 1 : tile.rows.size,
+          .length = tile.pitch * (joined ? tile.rows.size : 1),
+          .run_bytes = stride * storage_bits(dtype) / 8,
+          .next = reinterpret_cast<uintptr_t>(dense.data) + (tile.dense + step) * bytes,
+          .next_run_bytes = grid.rows().dense * bytes,
+          .next_element_bytes = bytes};
+}
+
 }  // namespace
 
-void read_values(Isa isa, const TileState& state, const TensorView& dense) {
+Values read_values(Isa isa, const TileState& state, const TensorView& dense) {
   const auto& [grid, tile, buffers] = state;
   const uint8_t* from = element_address(dense, tile.dense);
   int64_t stride = grid.rows().dense;
   if (grid.columns().dense != 1 && tile.columns.size > 1) {
     const TensorView part = tile_of(dense, grid, tile);
-    copy_strided(isa, part, {buffers.factors, dense.dtype, part.shape, {grid.pitch(), 1}});
+    copy_strided(isa, part, {buffers.factors, dense.dtype, part.shape, {tile.pitch, 1}});
     from = reinterpret_cast<const uint8_t*>(buffers.factors);
-    stride = grid.pitch();
+    stride = tile.pitch;
   }
-  NIBBLAS_DISPATCH(isa, widen_tile)(dense.dtype, from, stride, tile, buffers.values, grid.pitch());
+  NIBBLAS_DISPATCH(isa, widen_tile)(dense.dtype, from, stride, tile, buffers.values, tile.pitch);
+  return as_runs(state, dense, buffers.values, DType::float32, tile.pitch);
+}
+
+Values find_values(Isa isa, const TileState& state, const TensorView& dense) {
+  const auto& [grid, tile, buffers] = state;
+  const Values in_place =
+      as_runs(state, dense, element_address(dense, tile.dense), dense.dtype, grid.rows().dense);
+  const bool readable = grid.columns().dense == 1 && tile.columns.size == tile.pitch &&
+                        in_place.length >= (grid.rows().blocked ? kElementGroup : kLongestStep);
+  return readable ? in_place : read_values(isa, state, dense);
 }
 
 void write_values(Isa isa, const TileState& state, const MutableTensorView& dense) {
   const auto& [grid, tile, buffers] = state;
   const MutableTensorView part = tile_of(dense, grid, tile);
-  copy_strided(isa, {buffers.values, dense.dtype, part.shape, {grid.pitch(), 1}}, part);
+  copy_strided(isa, {buffers.values, dense.dtype, part.shape, {tile.pitch, 1}}, part);
 }
 
 void write_codes(Isa isa, const TileState& state, const MutableTensorView& codes) {
-  NIBBLAS_DISPATCH(isa, write_codes)(state.grid, state.tile, state.buffers.codes, codes);
+  if (storage_bits(codes.dtype) == 4)
+    NIBBLAS_DISPATCH(isa, pair_nibbles)(state.buffers.codes,
+                                        state.tile.rows.size * state.tile.pitch);
+  write_packed_codes(isa, state, codes);
+}
+
+void write_packed_codes(Isa isa, const TileState& state, const MutableTensorView& codes) {
+  NIBBLAS_DISPATCH(isa, write_packed_codes)(state.grid, state.tile, state.buffers.codes, codes);
 }
 
 }  // namespace nibblas

@@ -1,12 +1,14 @@
 // Moves a tile between the caller's strided tensors and a worker's buffers, whose rows are
-// TileGrid::pitch() elements apart.
+// Tile::pitch elements apart.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "nibblas/machine.h"
 #include "nibblas/tensor.h"
 #include "quantize/buffers.h"
+#include "simd/unroll.h"
 
 namespace nibblas {
 
@@ -17,30 +19,59 @@ auto* element_address(const BasicTensorView<Void>& view, int64_t offset) {
   return static_cast<Byte*>(view.data) + offset * storage_bits(view.dtype) / 8;
 }
 
-/// The input that the next tile will probably read, to be fetched while this one is encoded.
-struct Lookahead {
-  uintptr_t address;
-  int64_t row_bytes;
-  int element_bytes;
+/// Kernels take steps of up to this many elements along blocks, and kElementGroup across them.
+/// Their last step overlaps the one before, so only runs as long as that are read where they lie.
+inline constexpr int kLongestStep = 512;
+
+/// A tile's values, as runs that are whole multiples of Tile::pitch. A run
+/// is a row, or all of the rows if they hold whole blocks and follow each other.
+struct Values {
+  const uint8_t* data;
+  DType dtype;
+  int64_t runs;
+  int64_t length;
+  int64_t run_bytes;  ///< From one run to the next.
+
+  /// Where the next tile's input probably lies.
+  uintptr_t next;
+  int64_t next_run_bytes;
+  int64_t next_element_bytes;
+
+  // Memory is kept busy through both passes over a tile. For each kBytes that they read, the first
+  // fetches from the first quarter of the next tile, and the second from the rest.
+  template <int kBytes>
+  [[gnu::always_inline]] void fetch_early(int64_t run, int64_t at) const {
+    fetch<kBytes / 4>(run, at);
+  }
+  template <int kBytes>
+  [[gnu::always_inline]] void fetch_late(int64_t run, int64_t at) const {
+    fetch<kBytes * 3 / 4>(run, length + 3 * at);
+  }
+
+ private:
+  template <int kBytes>
+  [[gnu::always_inline]] void fetch(int64_t run, int64_t quarters) const {
+    const uintptr_t start = next + run * next_run_bytes + (quarters * next_element_bytes >> 2);
+    // GCC 12 finds prefetch_address to have no effect, and drops calls that it has not yet inlined.
+    NIBBLAS_UNROLL
+    for (int at = 0; at < kBytes; at += kCacheLine)
+      __builtin_prefetch(std::bit_cast<const void*>(start + at), 0, 2);
+  }
 };
 
-/// `start` is the tile's own first element.
-inline Lookahead look_ahead(const TileState& state, const uint8_t* start, int element_bytes) {
-  const Tile& tile = state.tile;
-  const int64_t row_bytes = state.grid.rows().dense * element_bytes;
-  const bool wraps = tile.columns.end() == state.grid.columns().extent;
-  const int64_t step = wraps ? tile.rows.size * row_bytes - tile.columns.begin * element_bytes
-                             : tile.columns.size * element_bytes;
-  return {reinterpret_cast<uintptr_t>(start) + step, row_bytes, element_bytes};
-}
-
 /// Widens the tile into `values`, and fills the rest of each row with zeros. It may use `factors`.
-void read_values(Isa isa, const TileState& state, const TensorView& dense);
+Values read_values(Isa isa, const TileState& state, const TensorView& dense);
+
+/// The tile where it lies, if kernels can read it there. Otherwise as read_values.
+Values find_values(Isa isa, const TileState& state, const TensorView& dense);
 
 /// Copies `values`, which here holds the dense tensor's own type, to it, whatever its strides.
 void write_values(Isa isa, const TileState& state, const MutableTensorView& dense);
 
 /// Stores `codes`, one per byte, and leaves that buffer changed. 4-bit codes are paired.
 void write_codes(Isa isa, const TileState& state, const MutableTensorView& codes);
+
+/// The same, where `codes` is already at the output's width.
+void write_packed_codes(Isa isa, const TileState& state, const MutableTensorView& codes);
 
 }  // namespace nibblas
