@@ -50,6 +50,7 @@ def tiny_calls() -> None:
         jobs = {
             "quantize": partial(nb.quantize, x, "mxfp4"),
             "dequantize": partial(nb.dequantize, q),
+            "dequantize to bfloat16": partial(nb.dequantize, q, "bfloat16"),
             "matmul": partial(nb.matmul, q, q.T),
         }
         times = (f"{name} {best_seconds(job, 5000) * 1e6:.1f} us" for name, job in jobs.items())
