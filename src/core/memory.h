@@ -30,6 +30,7 @@ void store(void* address, T value) {
 /// Fetches into level 2. The address is a number because it may lie outside every object.
 inline void prefetch_address(uintptr_t address) {
   __builtin_prefetch(std::bit_cast<const void*>(address), 0, 2);
+  asm volatile("");  // or GCC deletes the calls of a function that only prefetches
 }
 
 /// Deals out parts of one block of memory. Without a block it only adds up their sizes, so the

@@ -18,7 +18,7 @@ void prefetch_output(const Epilogue& epilogue, Range rows, Range columns) {
   for (int64_t row = rows.begin; row < rows.end(); ++row) {
     const uint8_t* first = out.at(row, columns.begin >> halves);
     for (int64_t at = 0; at < (columns.size >> halves) * out.column_stride; at += kCacheLine) {
-      __builtin_prefetch(first + at, 1, 2);
+      prefetch_address(reinterpret_cast<uintptr_t>(first + at));
     }
   }
 }

@@ -1,0 +1,35 @@
+# Most files are short, and their headers are not. Compiling each folder of a target as one unit
+# takes a third of the time, so names that are local to a file must be unique in its folder.
+# Configure with -DCMAKE_UNITY_BUILD=OFF to compile files one by one.
+function(nibblas_group_sources directory)
+  get_directory_property(targets DIRECTORY ${directory} BUILDSYSTEM_TARGETS)
+  foreach(target ${targets})
+    get_target_property(sources ${target} SOURCES)
+    list(FILTER sources INCLUDE REGEX "^[^/$].*\\.cpp$")
+    list(LENGTH sources count)
+    if(count LESS 2)
+      set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
+      continue()
+    endif()
+    set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+    foreach(source ${sources})
+      # A file of Highway code includes itself.
+      file(STRINGS ${directory}/${source} vectorized REGEX "foreach_target.h")
+      string(REGEX MATCH "^[a-z]+/" folder ${source})
+      string(MAKE_C_IDENTIFIER "${target}_${folder}" group)
+      if(NOT vectorized)
+        set_source_files_properties(${directory}/${source} TARGET_DIRECTORY ${target}
+                                    PROPERTIES UNITY_GROUP ${group})
+      endif()
+    endforeach()
+  endforeach()
+
+  get_directory_property(children DIRECTORY ${directory} SUBDIRECTORIES)
+  foreach(child ${children})
+    cmake_path(IS_PREFIX PROJECT_BINARY_DIR ${child} is_fetched)
+    cmake_path(IS_PREFIX PROJECT_SOURCE_DIR ${child} is_ours)
+    if(is_ours AND NOT is_fetched)
+      nibblas_group_sources(${child})
+    endif()
+  endforeach()
+endfunction()
