@@ -88,11 +88,9 @@ HWY_INLINE void transpose_nibbles(D d, hn::Vec<D>& first, hn::Vec<D>& second) {
 template <int kBits>
 inline constexpr int kTileRows = 128 / kBits;
 
-/// Transposes a tile that is one vector of bytes wide. Row i is at `from + rows[i]`, and column j
-/// becomes the 16 bytes at `to + j * pitch`.
-template <int kBits, class D>
-HWY_INLINE void transpose_tile(D d, const uint8_t* from, const int64_t* rows, uint8_t* to,
-                               int64_t pitch) {
+/// Transposes each block of the vectors `tile.row(i)`, and gives them to `tile.put(j, column)`.
+template <int kBits, class D, class Tile>
+HWY_INLINE void transpose_blocks(D d, Tile&& tile) {
   // 4-bit elements make two planes of bytes: the even columns and the odd ones.
   constexpr int kPlanes = kBits == 4 ? 2 : 1;
   constexpr int kLanes = kTileRows<kBits> / kPlanes;
@@ -100,21 +98,37 @@ HWY_INLINE void transpose_tile(D d, const uint8_t* from, const int64_t* rows, ui
   hn::Vec<decltype(lanes)> v[kPlanes][kLanes];
   NIBBLAS_UNROLL
   for (int i = 0; i < kLanes; ++i) {
-    v[0][i] = hn::BitCast(lanes, hn::LoadU(d, from + rows[kPlanes * i]));
+    v[0][i] = hn::BitCast(lanes, tile.row(kPlanes * i));
     if constexpr (kPlanes == 2) {
-      v[1][i] = hn::LoadU(d, from + rows[2 * i + 1]);
+      v[1][i] = tile.row(2 * i + 1);
       transpose_nibbles(d, v[0][i], v[1][i]);
     }
   }
   NIBBLAS_UNROLL
   for (int plane = 0; plane < kPlanes; ++plane) {
     zip(lanes, v[plane]);
-    uint8_t* column = to + plane * pitch;
     NIBBLAS_UNROLL
-    for (int i = 0; i < kLanes; ++i, column += kPlanes * pitch) {
-      store_blocks(v[plane][i], lanes, column, kTileRows<kBits> * pitch);
-    }
+    for (int i = 0; i < kLanes; ++i) tile.put(kPlanes * i + plane, hn::BitCast(d, v[plane][i]));
   }
+}
+
+/// Transposes a tile that is one vector of bytes wide. Row i is at `from + rows[i]`, and column j
+/// becomes the 16 bytes at `to + j * pitch`.
+template <int kBits, class D>
+HWY_INLINE void transpose_tile(D d, const uint8_t* from, const int64_t* rows, uint8_t* to,
+                               int64_t pitch) {
+  struct PitchedTile {
+    const uint8_t* from;
+    const int64_t* rows;
+    uint8_t* to;
+    int64_t pitch;
+
+    HWY_INLINE hn::Vec<D> row(int i) const { return hn::LoadU(D(), from + rows[i]); }
+    HWY_INLINE void put(int j, hn::Vec<D> column) const {
+      store_blocks(column, D(), to + j * pitch, kTileRows<kBits> * pitch);
+    }
+  };
+  transpose_blocks<kBits>(d, PitchedTile{from, rows, to, pitch});
 }
 
 }  // namespace nibblas::HWY_NAMESPACE
