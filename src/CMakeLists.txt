@@ -55,14 +55,19 @@ add_library(nibblas ${nibblas_linkage}
   matmul/tiling.cpp
   matmul/values.cpp
   permute/axes.cpp
+  permute/elements.cpp
+  permute/exchange.cpp
   permute/explain.cpp
-  permute/grid.cpp
   permute/move.cpp
   permute/permute.cpp
   permute/plan.cpp
+  permute/rows.cpp
   permute/shuffle.cpp
   permute/shuffle_table.cpp
+  permute/slot_pool.cpp
+  permute/tile.cpp
   permute/tiles.cpp
+  permute/tiling.cpp
   quantize/block_scales.cpp
   quantize/cast.cpp
   quantize/decode.cpp

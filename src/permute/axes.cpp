@@ -70,6 +70,14 @@ int64_t StridedCopy::elements() const {
   return count;
 }
 
+int64_t StridedCopy::input_end() const {
+  int64_t last = from_origin;
+  for (const Axis& axis : std::span(axes, rank)) {
+    last += (axis.extent - 1) * std::max<int64_t>(axis.from, 0);
+  }
+  return in_bytes(last) + bytes_of(1);
+}
+
 bool StridedCopy::pairs_along(int axis, int64_t Axis::* side) const {
   int64_t others = side == &Axis::from ? from_origin : to_origin;
   for (int i = 0; i < rank; ++i) others |= i == axis ? 0 : axes[i].*side;
@@ -93,8 +101,7 @@ void simplify(int bits, const Dims& shape, const Dims& from_strides, const Dims&
   const Axis& row = copy.axes[0];
   if (!copy.in_nibbles) {
     if (row.from == size && row.to == size) make_rows_elements(row.extent * size, copy);
-  } else if (copy.pairs_along(0, &Axis::from) && copy.pairs_along(0, &Axis::to) &&
-             (copy.padded || row.extent % 2 == 0)) {
+  } else if (copy.pairs_along(0, &Axis::from) && copy.writes_whole_bytes()) {
     count_in_bytes(copy);
   }
 }

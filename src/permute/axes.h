@@ -2,6 +2,7 @@
 // form, with no trace of the permutation or the dtype.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -17,6 +18,10 @@ struct Axis {
 
 inline constexpr Axis kUnitAxis{1, 0, 0};
 
+inline int nibble_at(const uint8_t* data, int64_t offset) {
+  return data[offset >> 1] >> (offset & 1) * 4 & 0xF;
+}
+
 /// Strides, origins and the element's size count bytes, or nibbles if `in_nibbles`.
 struct StridedCopy {
   /// By rising output stride, all positive. No two can be merged.
@@ -31,10 +36,26 @@ struct StridedCopy {
   bool padded = false;
 
   int64_t elements() const;
-  int64_t bytes() const { return in_nibbles ? (elements() + 1) / 2 : elements() * element; }
+  int64_t bytes() const { return bytes_of(elements()); }
+  int64_t bytes_of(int64_t count) const { return in_nibbles ? (count + 1) >> 1 : count * element; }
+  /// How many elements fill `bytes`, and at least one.
+  int64_t elements_in(int64_t bytes) const {
+    return std::max<int64_t>(in_units(bytes) / element, 1);
+  }
+  /// For an element that fits a vector's lane.
+  int lane_bits() const { return in_nibbles ? 4 : static_cast<int>(element) * 8; }
+  /// Between bytes and what the strides count.
+  int64_t in_bytes(int64_t offset) const { return offset >> static_cast<int>(in_nibbles); }
+  int64_t in_units(int64_t bytes) const { return bytes << static_cast<int>(in_nibbles); }
+  /// The offset in bytes at which the input's address range ends.
+  int64_t input_end() const;
 
   /// Whether nibbles pair along `axis` on this side: its stride is 1, and all else is even.
   bool pairs_along(int axis, int64_t Axis::* side) const;
+  /// Whether each run of axes[0] has its bytes of the output to itself, if `in_nibbles`.
+  bool writes_whole_bytes() const {
+    return pairs_along(0, &Axis::to) && (padded || axes[0].extent % 2 == 0);
+  }
 };
 
 /// Drops unit axes, sorts and merges the others, and counts 4-bit elements in bytes if their pairs

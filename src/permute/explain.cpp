@@ -48,9 +48,11 @@ std::string to_string(const MovePlan& plan) {
                   plan.element == 1 ? "" : "s", plan.padded ? "; rows end in a zero nibble" : "");
   text += describe("along", plan.along, plan.along_axes());
   text += describe("across", plan.across, plan.across_axes());
+  text += describe("batch", plan.batch, std::span(&plan.batch_axis(), plan.batch.rank));
   if (!plan.rest_axes().empty()) text += fmt::format("loops     {}\n", list(plan.rest_axes()));
-  return text + fmt::format("pieces    {}{}, written {} the cache\n", plan.pieces,
+  return text + fmt::format("pieces    {}{}{}, written {} the cache\n", plan.pieces,
                             plan.is_parallel ? "" : " on one thread",
+                            plan.is_buffered ? ", buffered" : "",
                             plan.streams ? "past" : "through");
 }
 

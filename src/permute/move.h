@@ -15,13 +15,26 @@ struct MoveTask {
   const uint8_t* from;
   uint8_t* to;
   Range pieces;
+  /// The thread's own buffer_bytes(plan), if the plan is buffered.
+  uint8_t* buffer;
 };
 
-/// For `copy`, `rows` and `elements`.
-void move_grids(const MoveTask& task);
+struct Run {
+  const uint8_t* from;
+  uint8_t* to;
+  int64_t bytes;
+};
+
+/// For `copy` and `rows`.
+void move_rows(const MoveTask& task);
+/// For `elements`.
+void move_elements(const MoveTask& task);
 /// For `shuffle`.
 void move_shuffled(const MoveTask& task);
 /// For `transpose` and `gather`.
 void move_tiles(const MoveTask& task);
+/// For a buffered `transpose`.
+void exchange_tiles(const MoveTask& task);
+int64_t buffer_bytes(const MovePlan& plan);
 
 }  // namespace nibblas

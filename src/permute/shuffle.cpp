@@ -3,8 +3,7 @@
 // One chunk's shuffles stay in registers while it is moved for every period of a piece. Each
 // 16-byte block of a vector works on a period of its own.
 
-#include <array>
-#include <utility>
+#include <algorithm>
 
 #include "permute/move.h"
 #include "simd/dispatch.h"
@@ -21,54 +20,102 @@ HWY_BEFORE_NAMESPACE();
 namespace nibblas::HWY_NAMESPACE {
 namespace {
 
-/// Moves one chunk of each period, from period `done` for as long as they fill a vector.
-template <int kWindows, class D>
-HWY_INLINE int64_t shuffle_chunk(D d, const Window* windows, const uint8_t* from, uint8_t* to,
-                                 Axis periods, int64_t done) {
-  constexpr int kBlocks = kVectorBytes<D> / kShuffleBytes;
-  hn::Vec<D> indices[kWindows];
+using Tag = hn::CappedTag<uint8_t, 32>;
+using Vector = hn::Vec<Tag>;
+constexpr int kBlocks = kVectorBytes<Tag> / kShuffleBytes;
+
+HWY_INLINE Vector select_bits(Vector mask, Vector set, Vector clear) {
+  return hn::Or(hn::And(mask, set), hn::AndNot(mask, clear));
+}
+
+/// Makes bytes of one nibble of each of `lows` and `highs`.
+HWY_INLINE Vector join_nibbles(Vector lows, Vector highs, Vector from_high) {
+  const Tag d;
+  const hn::Repartition<uint16_t, Tag> d16;
+  const Vector lowered = hn::BitCast(d, hn::ShiftRight<4>(hn::BitCast(d16, lows)));
+  const Vector raised = hn::BitCast(d, hn::ShiftLeft<4>(hn::BitCast(d16, highs)));
+  return select_bits(hn::Set(d, 0xF), select_bits(from_high, lowered, lows),
+                     select_bits(from_high, highs, raised));
+}
+
+/// Moves one chunk of each period. There are at least kBlocks, and their strides count bytes. An
+/// odd last one is moved together with the one before it.
+template <int kPlanes, int kWindows>
+HWY_INLINE void shuffle_chunk(const Window* windows, const uint8_t* from, uint8_t* to,
+                              Axis periods) {
+  const Tag d;
+  Vector indices[kPlanes][kWindows];
+  Vector from_high = hn::Zero(d);
   int64_t offsets[kWindows];
   NIBBLAS_UNROLL
   for (int i = 0; i < kWindows; ++i) {
-    indices[i] = hn::LoadDup128(d, windows[i].indices.data());
+    indices[0][i] = hn::LoadDup128(d, windows[i].indices[0].data());
+    indices[kPlanes - 1][i] = hn::LoadDup128(d, windows[i].indices[kPlanes - 1].data());
+    from_high = hn::Or(from_high, hn::LoadDup128(d, windows[i].from_high.data()));
     offsets[i] = windows[i].offset;
   }
-  for (; done + kBlocks <= periods.extent; done += kBlocks) {
-    auto chunk = hn::Zero(d);
+  for (int64_t left = periods.extent;;) {
+    Vector chunk = hn::Zero(d);
+    Vector highs = hn::Zero(d);
     NIBBLAS_UNROLL
     for (int i = 0; i < kWindows; ++i) {
-      const auto window = load_blocks(d, from + done * periods.from + offsets[i], periods.from);
-      chunk = hn::Or(chunk, hn::TableLookupBytesOr0(window, indices[i]));
+      const Vector window = load_blocks(d, from + offsets[i], periods.from);
+      chunk = hn::Or(chunk, hn::TableLookupBytesOr0(window, indices[0][i]));
+      highs = hn::Or(highs, hn::TableLookupBytesOr0(window, indices[kPlanes - 1][i]));
     }
-    store_blocks(chunk, d, to + done * periods.to, periods.to);
+    if constexpr (kPlanes == 2) chunk = join_nibbles(chunk, highs, from_high);
+    store_blocks(chunk, d, to, periods.to);
+    left -= kBlocks;
+    if (HWY_LIKELY(left >= kBlocks)) {
+      from += kBlocks * periods.from;
+      to += kBlocks * periods.to;
+    } else if (left > 0) {
+      from += periods.from;
+      to += periods.to;
+    } else {
+      return;
+    }
   }
-  return done;
 }
 
-template <int kWindows = 1>
-void shuffle_periods(const ShuffleTable& table, const uint8_t* from, uint8_t* to, Axis periods) {
+template <int kPlanes, int kWindows = 1>
+void shuffle_chunks(const ShuffleTable& table, const Windows& windows, const uint8_t* from,
+                    uint8_t* to, Axis periods) {
   if constexpr (kWindows < kMaxWindows) {
-    if (table.windows_per_chunk > kWindows) {
-      return shuffle_periods<kWindows + 1>(table, from, to, periods);
+    if (windows.per_chunk > kWindows) {
+      return shuffle_chunks<kPlanes, kWindows + 1>(table, windows, from, to, periods);
     }
   }
   for (int64_t chunk = 0; chunk * kShuffleBytes < table.bytes; ++chunk) {
-    const Window* windows = &table.windows[chunk * kWindows];
-    uint8_t* out = to + table.chunk_start(chunk);
-    const int64_t done =
-        shuffle_chunk<kWindows>(hn::CappedTag<uint8_t, 32>(), windows, from, out, periods, 0);
-    if (done == periods.extent) continue;
-    shuffle_chunk<kWindows>(hn::Full128<uint8_t>(), windows, from, out, periods, done);
+    shuffle_chunk<kPlanes, kWindows>(&windows.all[chunk * kWindows], from,
+                                     to + table.chunk_start(chunk), periods);
   }
 }
 
+/// `from` and the strides count in the plan's units.
+void shuffle_periods(const MoveTask& task, int64_t from, uint8_t* to, Axis periods) {
+  const MovePlan& plan = task.plan;
+  // A lone period fills every block.
+  periods = periods.extent < kBlocks
+                ? Axis{kBlocks, 0, 0}
+                : Axis{periods.extent, plan.in_bytes(periods.from), plan.in_bytes(periods.to)};
+  const auto shuffle = plan.in_nibbles ? shuffle_chunks<2> : shuffle_chunks<1>;
+  shuffle(plan.shuffle, plan.shuffle.windows[plan.in_nibbles ? from & 1 : 0],
+          task.from + plan.in_bytes(from), to, periods);
+}
+
 /// Moves at least a period of cells. A last part of a period overlaps the one before it.
-void shuffle_cells(const ShuffleTable& table, const uint8_t* from, uint8_t* to, Axis cells) {
-  const Axis periods{cells.extent / table.cells, cells.from * table.cells, cells.to * table.cells};
-  shuffle_periods(table, from, to, periods);
-  if (cells.extent % table.cells == 0) return;
-  const int64_t last = cells.extent - table.cells;
-  shuffle_periods(table, from + last * cells.from, to + last * cells.to, {1, 0, 0});
+void shuffle_cells(const MoveTask& task, int64_t from, uint8_t* to, Axis cells) {
+  if (task.plan.in_nibbles && cells.to == 1 && cells.extent % 2 != 0) {
+    --cells.extent;
+    to[cells.extent / 2] = nibble_at(task.from, from + cells.extent * cells.from);
+  }
+  const int64_t period = task.plan.shuffle.cells;
+  shuffle_periods(task, from, to, {cells.extent / period, cells.from * period, cells.to * period});
+  if (cells.extent % period == 0) return;
+  const int64_t last = cells.extent - period;
+  shuffle_periods(task, from + last * cells.from, to + task.plan.in_bytes(last * cells.to),
+                  kUnitAxis);
 }
 
 void move_shuffled(const MoveTask& task) {
@@ -76,21 +123,22 @@ void move_shuffled(const MoveTask& task) {
   const Axis& repeated = plan.along_axes().back();
   const Axis& across = plan.first_across();
   const int64_t cell = plan.along.extent / repeated.extent;
-  alignas(kCacheLine) uint8_t staged[kStagingBytes];
+  alignas(kCacheLine) uint8_t staged[kPieceBytes];
   PieceCursor cursor(plan, task.pieces.begin);
   for (int64_t left = task.pieces.size; left > 0; --left) {
     const MovePiece piece = cursor.next();
     const int64_t first = piece.along.begin / cell;
     const Axis cells{piece.along.size / cell, repeated.from, repeated.to};
     for (int64_t j = piece.across.begin; j < piece.across.end(); ++j) {
-      const uint8_t* from = task.from + (piece.from + first * cells.from + j * across.from);
-      uint8_t* to = task.to + (piece.to + first * cells.to + j * across.to);
+      const int64_t from = piece.from + first * cells.from + j * across.from;
+      uint8_t* to = task.to + plan.in_bytes(piece.to + first * cells.to + j * across.to);
       if (plan.streams) {
-        prefetch_partial_lines(to, cells.extent * cells.to);
-        shuffle_cells(plan.shuffle, from, staged, cells);
-        stream_bytes(staged, to, cells.extent * cells.to, [](int64_t) {});
+        const int64_t bytes = ceil_div(cells.extent * cells.to, plan.in_units(1));
+        prefetch_partial_lines(to, bytes);
+        shuffle_cells(task, from, staged, cells);
+        stream_bytes(staged, to, bytes, [](int64_t) {});
       } else {
-        shuffle_cells(plan.shuffle, from, to, cells);
+        shuffle_cells(task, from, to, cells);
       }
     }
   }

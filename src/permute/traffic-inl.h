@@ -11,109 +11,90 @@
 
 #include <hwy/highway.h>
 
-#include <span>
-
-#include "permute/axes.h"
-#include "simd/copy-inl.h"
+#include "permute/writer-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nibblas::HWY_NAMESPACE {
 
-inline constexpr int64_t kAllLines = INT64_MAX;
-/// How much is staged between two doses.
-inline constexpr int64_t kDoseBytes = 16 * kCacheLine;
+HWY_INLINE void prefetch_rows(const uint8_t* from, const int64_t* rows) {
+  NIBBLAS_UNROLL
+  for (int i = 0; i < kSweepRows; ++i) __builtin_prefetch(from + rows[i]);
+}
 
-/// Fetches the rows of a tile into the level 2 cache, in order.
-class Prefetcher {
+/// Goes over rows of the input, kSweepRows at a time, in steps one cache line wide.
+struct Sweep {
+  const uint8_t* from = nullptr;
+  const int64_t* rows = nullptr;
+  int64_t rows_left = 0;
+  int64_t width = 0;
+  int64_t byte = 0;
+
+  bool done() const { return rows_left <= 0; }
+
+  HWY_INLINE void prefetch() {
+    if (byte == 0) prefetch_rows(from, rows);
+    byte += kCacheLine;
+    prefetch_rows(from + (std::min(byte, width) - 1), rows);
+    if (byte < width) return;
+    byte = 0;
+    rows += kSweepRows;
+    rows_left -= kSweepRows;
+  }
+};
+
+/// For tiles that are read where they lie: it fetches the next one, and writes the last strip.
+class Traffic {
  public:
-  /// Each row is `bytes` long, and starts at `from` plus its offset among `axes`, which counts
-  /// nibbles if `shift` is 1.
-  void start(const uint8_t* from, int64_t bytes, std::span<const Axis> axes, Range rows,
-             int shift) {
-    position_ = Odometer(axes, rows.begin);
-    from_ = from;
-    bytes_ = bytes;
-    rows_left_ = rows.size;
-    shift_ = shift;
+  explicit Traffic(const MovePlan& plan) : plan_(plan), writer_(plan) {}
+
+  Writer& writer() { return writer_; }
+
+  void prefetch(const Tile& tile) {
+    const int64_t stride = plan_.first_across().from;
+    const int64_t width = plan_.in_bytes((tile.columns.size - 1) * stride) + plan_.bytes_of(1);
+    const int64_t tile_bytes = plan_.bytes_of(tile.rows.size * tile.columns.size);
+    tile_step_ = plan_.in_bytes(plan_.batch_axis().from);
+    first_ = {tile.from, tile.row_offsets.data(), tile.rows.size, width};
+    tiles_left_ = tile.batch;
+    const int64_t span = tile.row_offsets.highest() - tile.row_offsets.lowest() + width +
+                         (tile.batch - 1) * tile_step_;
+    if (stride < 0 || tile_step_ < 0 || stride > std::max<int64_t>(plan_.element, kCacheLine)) {
+      tiles_left_ = 0;
+    } else if (span <= 2 * tile_bytes * tile.batch) {
+      // Rows that nearly touch are fetched as one block, which saves asking twice for a line.
+      for (int i = 0; i < kSweepRows; ++i) parts_[i] = span * i / kSweepRows;
+      first_ = {tile.from + tile.row_offsets.lowest(), parts_, kSweepRows,
+                ceil_div(span, kSweepRows)};
+      tiles_left_ = 1;
+    }
+    sweep_ = tiles_left_ > 0 ? first_ : Sweep();
+    const int64_t steps =
+        ceil_div(first_.rows_left, kSweepRows) * ceil_div(first_.width, kCacheLine);
+    step_bytes_ = tile_bytes * tile.batch / std::max<int64_t>(steps * tiles_left_, 1);
+    unread_ = 0;
   }
 
-  HWY_INLINE void fetch(int64_t lines) {
-    const uint8_t* line = line_;
-    const uint8_t* end = end_;
-    while (lines > 0 && (line < end || rows_left_ > 0)) {
-      if (line >= end) {
-        const uint8_t* row = from_ + (position_.from() >> shift_);
-        if (row != end) line = row - reinterpret_cast<uintptr_t>(row) % kCacheLine;
-        end = row + bytes_;
-        position_.advance();
-        --rows_left_;
-      }
-      for (; lines > 0 && line < end; --lines, line += kCacheLine) __builtin_prefetch(line, 0, 2);
+  /// Keeps pace with this much staging.
+  HWY_NOINLINE void advance(int64_t bytes) {
+    for (unread_ += bytes; unread_ > 0 && !sweep_.done(); unread_ -= step_bytes_) {
+      sweep_.prefetch();
+      if (!sweep_.done() || --tiles_left_ == 0) continue;
+      first_.from += tile_step_;
+      sweep_ = first_;
     }
-    line_ = line;
-    end_ = end;
+    writer_.lines().write(bytes);
   }
 
  private:
-  Odometer position_{{}, 0};
-  const uint8_t* from_ = nullptr;
-  int64_t bytes_ = 0;
-  int64_t rows_left_ = 0;
-  int shift_ = 0;
-  const uint8_t* line_ = nullptr;
-  const uint8_t* end_ = nullptr;
-};
-
-struct Run {
-  const uint8_t* from;
-  uint8_t* to;
-  int64_t bytes;
-};
-
-/// Writes runs past the cache, in order.
-class Streamer {
- public:
-  /// Finishes the runs before these.
-  void start(std::span<const Run> runs) {
-    for (const Run& run : runs) prefetch_partial_lines(run.to, run.bytes);
-    write(kAllLines);
-    waiting_ = runs;
-  }
-
-  HWY_INLINE void write(int64_t lines) {
-    auto [from, to, bytes] = current_;
-    while (lines > 0 && (bytes > 0 || !waiting_.empty())) {
-      if (bytes == 0) {
-        const Run run = waiting_.front();
-        waiting_ = waiting_.subspan(1);
-        const Range whole = copy_partial_lines(run.from, run.to, run.bytes);
-        from = run.from + whole.begin;
-        to = run.to + whole.begin;
-        bytes = whole.size;
-      }
-      for (; lines > 0 && bytes > 0; --lines, bytes -= kCacheLine) {
-        stream_line(from, to);
-        from += kCacheLine;
-        to += kCacheLine;
-      }
-    }
-    current_ = {from, to, bytes};
-  }
-
- private:
-  Run current_{};
-  std::span<const Run> waiting_;
-};
-
-struct Traffic {
-  Prefetcher reads;
-  Streamer writes;
-
-  /// Keeps pace with this much staging. Rows that start inside a line take more lines to read.
-  HWY_NOINLINE void advance(int64_t lines) {
-    reads.fetch(lines + lines / 8);
-    writes.write(lines);
-  }
+  const MovePlan& plan_;
+  Writer writer_;
+  Sweep first_;
+  Sweep sweep_;
+  int64_t parts_[kSweepRows] = {};
+  int64_t tiles_left_ = 0;
+  int64_t tile_step_ = 0;
+  int64_t step_bytes_ = 0;  ///< How much staging one step of the sweep keeps pace with.
+  int64_t unread_ = 0;
 };
 
 }  // namespace nibblas::HWY_NAMESPACE

@@ -79,11 +79,15 @@ HWY_INLINE void stream_line(const uint8_t* from, uint8_t* to) {
     hn::Stream(hn::LoadU(d, from + i), d, to + i);
 }
 
+HWY_INLINE Range whole_lines(const uint8_t* to, int64_t bytes) {
+  const int64_t head = std::min(gap_to(kCacheLine, to), bytes);
+  return {head, (bytes - head) & -kCacheLine};
+}
+
 /// Copies what lies before the first whole line of `to` and after the last, and returns the rest.
 HWY_INLINE Range copy_partial_lines(const uint8_t* from, uint8_t* to, int64_t bytes) {
-  const int64_t head = std::min(gap_to(kCacheLine, to), bytes);
-  const Range lines{head, (bytes - head) & -kCacheLine};
-  if (head > 0) copy_short(from, to, head);
+  const Range lines = whole_lines(to, bytes);
+  if (lines.begin > 0) copy_short(from, to, lines.begin);
   if (lines.end() < bytes) copy_short(from + lines.end(), to + lines.end(), bytes - lines.end());
   return lines;
 }

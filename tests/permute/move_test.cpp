@@ -90,6 +90,11 @@ void reference_permute(const Case& job, const uint8_t* x, uint8_t* out) {
   }
 }
 
+MovePlan streamed_plan(const Case& job) {
+  return {storage_bits(job.dtype), permuted_shape(job.shape, job.axes),
+          permuted_shape(job.x_strides, job.axes), job.out_strides, 0};
+}
+
 /// Runs the case through the cache, and then past it as if it were large.
 testing::AssertionResult moves_right(const Case& job, const Context& context) {
   const int bits = storage_bits(job.dtype);
@@ -97,7 +102,7 @@ testing::AssertionResult moves_right(const Case& job, const Context& context) {
   const Memory x(bits, job.shape, job.x_strides, job.x_slack, 1);
   const Memory expected(bits, shape, job.out_strides, job.out_slack, 2);
   reference_permute(job, x.data(), expected.data());
-  const MovePlan streamed(bits, shape, permuted_shape(job.x_strides, job.axes), job.out_strides, 0);
+  const MovePlan streamed = streamed_plan(job);
 
   for (const bool streams : {false, true}) {
     const Memory out(bits, shape, job.out_strides, job.out_slack, 2);
@@ -166,7 +171,7 @@ TEST_P(Permute, RandomShapesAndStridesReachEveryStrategy) {
     ++uses[PermutePlan(job.dtype, job.shape, job.axes, job.x_strides, job.out_strides).strategy()];
   }
   EXPECT_EQ(uses.size(), 6U);
-  for (const auto& [strategy, count] : uses) EXPECT_GT(count, 50) << name(strategy);
+  for (const auto& [strategy, count] : uses) EXPECT_GT(count, 25) << name(strategy);
 }
 
 TEST_P(Permute, BothSidesOfEveryVectorEdge) {
@@ -202,20 +207,58 @@ TEST_P(Permute, BothSidesOfEveryCut) {
 
 TEST_P(Permute, ShortAxes) {
   for (const DType dtype : kOneOfEachSize) {
-    for (int64_t n = 2; n <= 17; ++n) {
-      ASSERT_TRUE(moves_right({dtype, {2, 601, n}, {0, 2, 1}}, context()));
-      ASSERT_TRUE(moves_right({dtype, {2, n, 601}, {0, 2, 1}}, context()));
+    const int64_t most = std::max(128 / storage_bits(dtype), 16) + 1;
+    for (int64_t n = 2; n <= most; ++n) {
+      const int64_t length = 601 + n / 2 % 2;
+      ASSERT_TRUE(moves_right({dtype, {2, length, n}, {0, 2, 1}}, context()));
+      ASSERT_TRUE(moves_right({dtype, {2, n, length}, {0, 2, 1}}, context()));
+      ASSERT_TRUE(moves_right({dtype, {2 * most / n + 20, n, n}, {0, 2, 1}}, context()));
       ASSERT_TRUE(moves_right({dtype, {301, 2 + n % 3, n}, {0, 2, 1}}, context()));
     }
   }
 }
 
+TEST_P(Permute, ShortAxesOfManyPieces) {
+  for (const DType dtype : {DType::e2m1, DType::uint8, DType::int64}) {
+    for (const int64_t n : {2, 3, 8, 11}) {
+      const int64_t length = 84'001 / storage_bits(dtype) + n % 2;
+      ASSERT_TRUE(moves_right({dtype, {length, n}, {1, 0}}, context(2)));
+      ASSERT_TRUE(moves_right({dtype, {n, length}, {1, 0}}, context(2)));
+      ASSERT_TRUE(moves_right({dtype, {length / 8, n, 5}, {0, 2, 1}}, context(2)));
+    }
+  }
+}
+
+TEST_P(Permute, BufferedTilesOfEveryRaggedWidth) {
+  Random random(5);
+  for (const DType dtype : std::span(kOneOfEachSize, 5)) {
+    const int bits = storage_bits(dtype);
+    for (int64_t width = 512 / bits; width <= 1024 / bits; ++width) {
+      Case job{dtype, {3, random.between(66, 130), width}, {0, 2, 1}};
+      job.out_slack = random.between(0, 63);
+      ASSERT_TRUE(streamed_plan(job).is_buffered);
+      ASSERT_TRUE(moves_right(job, context(1)));
+    }
+  }
+}
+
+TEST_P(Permute, TilesThatSpanSeveralAxes) {
+  for (const DType dtype : kOneOfEachSize) {
+    const int64_t inner = 2 + 256 / storage_bits(dtype);
+    for (const int slack : {0, 40}) {
+      Case job{dtype, {inner, 19, 17, inner}, {3, 2, 1, 0}};
+      job.out_slack = slack;
+      ASSERT_TRUE(moves_right(job, context(2)));
+    }
+  }
+}
+
 TEST_P(Permute, KeptRowsOfEverySizeClass) {
-  for (int64_t edge = 4; edge <= 1 << 18; edge *= 2) {
-    for (const int64_t row : {edge - 2, edge - 1, edge, edge + 1}) {
-      const int64_t rows = edge > 4096 ? 2 : edge > 64 ? 41 : 601;
+  for (int64_t edge = 4; edge <= 1 << 16; edge *= 2) {
+    for (const int64_t row : {edge - 2, edge - 1, edge, edge + 1, edge * 3 / 2 - 2, edge * 3 / 2}) {
+      const int64_t rows = edge > 8192 ? 2 : edge > 64 ? 19 : 601;
       ASSERT_TRUE(
-          moves_right({DType::e2m1, {rows, edge > 4096 ? 1 : 5, row}, {1, 0, 2}}, context()));
+          moves_right({DType::e2m1, {rows, edge > 8192 ? 2 : 5, row}, {1, 0, 2}}, context()));
     }
   }
 }

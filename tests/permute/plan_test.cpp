@@ -1,6 +1,7 @@
 #include "permute/plan.h"
 
-#include "support/harness.h"
+#include "permute/tiling.h"
+#include "support/operands.h"
 
 namespace nibblas::test {
 namespace {
@@ -26,13 +27,45 @@ TEST(PermutePlan, ChoosesByTheMergedAxes) {
     return name(PermutePlan(dtype, shape, axes).strategy());
   };
   EXPECT_EQ(strategy(DType::float32, {70, 1, 90}, {1, 0, 2}), "copy");
-  EXPECT_EQ(strategy(DType::e2m1, {70, 90, 256}, {1, 0, 2}), "rows");
-  EXPECT_EQ(strategy(DType::float32, {5, 7}, {1, 0}), "elements");
+  EXPECT_EQ(strategy(DType::e2m1, {70, 90, 512}, {1, 0, 2}), "rows");
+  EXPECT_EQ(strategy(DType::float32, {5, 6}, {1, 0}), "elements");
+  EXPECT_EQ(strategy(DType::e2m1, {3, 5001}, {1, 0}), "shuffle");
+  EXPECT_EQ(strategy(DType::e2m1, {5001, 27}, {1, 0}), "transpose");
+  EXPECT_EQ(strategy(DType::uint8, {5001, 12}, {1, 0}), "transpose");
+  EXPECT_EQ(strategy(DType::uint8, {500, 17, 17}, {0, 2, 1}), "transpose");
   EXPECT_EQ(strategy(DType::uint8, {224, 224, 3}, {2, 0, 1}), "shuffle");
   EXPECT_EQ(strategy(DType::e2m1, {701, 903}, {1, 0}), "transpose");
   EXPECT_EQ(strategy(DType::uint8, {224, 224, 3}, {1, 0, 2}), "gather");
   EXPECT_THAT(PermutePlan(DType::uint8, {36, 203, 26, 31}, {3, 0, 1, 2}).explain(),
               testing::HasSubstr("190008 (31 -> 1)"));
+}
+
+TEST(PermutePlan, TilesFitTheirTablesAndStagingBuffers) {
+  Random random(6);
+  int checked = 0;
+  for (int i = 0; i < 30'000; ++i) {
+    const DType dtype = random.among({DType::e2m1, DType::uint8, DType::float32, DType::int64});
+    Dims shape;
+    for (int axis = 0; axis < 4; ++axis) {
+      shape.push_back(random.between(1, random.among({1, 9, 70, 1400, 4000})));
+    }
+    const Dims axes = random.among({Dims{0, 1, 3, 2}, Dims{3, 2, 1, 0}, Dims{2, 1, 0, 3}});
+    const Dims out_shape = permuted_shape(shape, axes);
+    const MovePlan plan(storage_bits(dtype), out_shape,
+                        permuted_shape(contiguous_strides(dtype, shape), axes),
+                        contiguous_strides(dtype, out_shape), random.coin() ? 0 : kStreamingBytes);
+    if (plan.strategy != PermuteStrategy::transpose && plan.strategy != PermuteStrategy::gather) {
+      continue;
+    }
+    ++checked;
+    const int64_t rows = most_rows(plan);
+    const bool pads_rows = plan.is_buffered && plan.along.pieces > 1;
+    const int64_t pitch = plan.bytes_of(pads_rows ? round_up(rows, kTallestBlock) : rows);
+    ASSERT_LE(std::max({rows, plan.across.longest(), plan.strip}), kMaxTileSide) << to_string(plan);
+    ASSERT_GT(plan.strip, 0) << to_string(plan);
+    ASSERT_LE(pitch * plan.strip * plan.batch.longest() + 64, kStagingBytes) << to_string(plan);
+  }
+  EXPECT_GT(checked, 10'000);
 }
 
 TEST(PermutePlan, RunsOnAnyPointers) {
