@@ -128,15 +128,6 @@ constexpr uint32_t base_byte(float largest) {
 
 constexpr float reciprocal(uint32_t word) { return round_mantissa(1 / base_scale(word), 7); }
 
-/// The bits that groups 2 `pair` and 2 `pair` + 1 get, from their largest magnitudes times the
-/// reciprocal. A bit for 8 is set from `threshold` up, and one for 4 from half of it.
-constexpr uint32_t doubling_bits(int pair, float first, float second, float threshold) {
-  const uint32_t eight = std::max(bits_of(first), bits_of(second)) >= bits_of(threshold) ? 1 : 0;
-  const uint32_t limit = bits_of(threshold / 2) + (eight << 23);
-  const uint32_t fours = (bits_of(first) >= limit ? 1 : 0) | (bits_of(second) >= limit ? 2 : 0);
-  return eight << (8 + pair) | fours << (16 + 2 * pair);
-}
-
 /// What to add to a float's bits to apply a group's doublings.
 constexpr uint32_t doublings(uint32_t word, int group) {
   return ((word >> (8 + group / 2) & 1) + (word >> (16 + group) & 1)) << 23;

@@ -83,21 +83,6 @@ HWY_INLINE void store_floats(hn::Vec<D> v, D d, uint8_t* to) {
   hn::StoreU(bytes, hn::DFromV<decltype(bytes)>(), to);
 }
 
-/// Stores two vectors past the caches, at an address aligned to one.
-template <DType kDType, class D>
-HWY_INLINE void stream_floats(hn::Vec<D> first, hn::Vec<D> second, D d, uint8_t* to) {
-  const hn::Repartition<uint8_t, D> d8;
-  if constexpr (kDType == DType::float32) {
-    hn::Stream(float_bytes<kDType>(d, first), d8, to);
-    hn::Stream(float_bytes<kDType>(d, second), d8, to + hn::MaxLanes(d8));
-  } else {
-    const hn::Repartition<uint16_t, D> d16;
-    const auto halves = hn::ConcatEven(d16, hn::BitCast(d16, float_bits<kDType>(d, second)),
-                                       hn::BitCast(d16, float_bits<kDType>(d, first)));
-    hn::Stream(hn::BitCast(d8, halves), d8, to);
-  }
-}
-
 template <DType kDType, class D>
 HWY_INLINE hn::Vec<D> load_floats(D d, const uint8_t* from) {
   if constexpr (kDType == DType::float32) {

@@ -44,12 +44,6 @@ class MinifloatEncoder {
     return with_sign(hn::BitCast(Ints(), hn::Add(magnitude, hn::BitCast(Floats(), magic))), x);
   }
 
-  /// The same for a type with one exponent bit, whose codes are evenly spaced.
-  HWY_INLINE hn::Vec<Ints> to_even_uniform(hn::Vec<Floats> x) const {
-    const auto magic = hn::BitCast(Floats(), hn::Set(Ints(), (127 + dropped_) << 23));
-    return with_sign(hn::BitCast(Ints(), hn::Add(hn::Min(hn::Abs(x), largest_), magic)), x);
-  }
-
   /// Rounds a magnitude up when it is more than `threshold` of a step above a code.
   HWY_INLINE hn::Vec<Ints> by_threshold(hn::Vec<Floats> x, hn::Vec<Floats> threshold) const {
     const auto magnitude = hn::Min(hn::Abs(x), largest_);
