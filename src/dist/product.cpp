@@ -1,0 +1,89 @@
+#include "dist/product.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/check.h"
+#include "nibblas/slice.h"
+
+namespace nibblas::dist {
+
+Product::Product(Kind kind, const Operand& a, int64_t rows, const Operand& b,
+                 const MutableTensorView& out, const MatmulOptions& options, const Outputs& outputs,
+                 const Context& context)
+    : kind_(kind), b_(b), options_(options), rows_(rows) {
+  const Dims b_shape = shape_of(b);
+  if (b_shape.size() != 2) fail("b must be a matrix, not of shape {}", to_string(b_shape));
+  outputs.check_input(b, "b");
+  if (kind == Kind::partial && options.activation != Activation::none)
+    fail("an activation cannot be applied where K is split");
+  depth_ = b_shape[0];
+  b_columns_ = b_shape[1];
+  columns_ = matmul_shape(shape_of(a), b_shape, options.activation)[1];
+  // These check the operands and the tiling, and compute nothing.
+  explain_matmul(a, b, {.tiling = Tiling(), .accumulate = options.accumulate}, context);
+  if (options.tiling) {
+    matmul(slice_of(a, 0, {}), b, {nullptr, out.dtype, {0, b_columns_}}, {.tiling = options.tiling},
+           context);
+  }
+
+  if (options.bias) {
+    outputs.check_input(*options.bias, "bias");
+    if (options.bias->shape != Dims{b_columns_} && options.bias->shape != Dims{1, b_columns_}) {
+      fail("bias has shape {}, but b has {} columns", to_string(options.bias->shape), b_columns_);
+    }
+    bias_ = broadcast(*options.bias, rows, b_columns_, "bias");
+  }
+  if (kind == Kind::whole) residual_ = checked_residual(options, rows, columns_, out, outputs);
+}
+
+void Product::multiply(const Operand& a, const Rect& where, const MutableTensorView& out,
+                       const Context& context) const {
+  if (where.empty()) return;
+  const int64_t fold = b_columns_ / columns_;
+  const Interval columns{where.columns.begin * fold, where.columns.end * fold};
+  MatmulOptions options;
+  options.tiling = options_.tiling;
+  options.activation = options_.activation;
+  options.accumulate = options_.accumulate;
+  if (bias_ && kind_ == Kind::whole) options.bias = part_of(*bias_, {{0, 1}, columns});
+  if (residual_) options.residual = part_of(*residual_, where);
+  if (columns.size() == b_columns_) return matmul(a, b_, out, options, context);
+  matmul(a, slice_of(b_, 1, columns), out, options, context);
+}
+
+Operand slice_of(const Operand& operand, int axis, const Interval& part) {
+  if (const auto* dense = std::get_if<TensorView>(&operand))
+    return slice(*dense, axis, part.begin, part.end);
+  return slice(std::get<BlockView>(operand), axis, part.begin, part.end);
+}
+
+RoundCount::RoundCount(Terms& terms, int wanted, int64_t m, int64_t n, int64_t k)
+    : wanted_(wanted) {
+  // Rough on purpose. Below this many rows a product takes as long as reading b does.
+  constexpr int64_t kFewestRows = 4;
+  constexpr double kProductsPerMicrosecond = 50e3;
+  const double products = static_cast<double>(std::max(m, kFewestRows)) * static_cast<double>(n) *
+                          static_cast<double>(k);
+  const int threads = terms.context().threads;
+  state_rounds(terms, wanted);
+  microseconds_ =
+      terms.tell(static_cast<int64_t>(std::min(products / kProductsPerMicrosecond / threads, 1e9)));
+}
+
+int RoundCount::agreed(const Window& window, int64_t useful) const {
+  // One round's product hides nothing, and each round starts messages and a matmul. The sum of the
+  // two losses is least at a square root.
+  constexpr double kMicrosecondsPerRound = 30;
+  constexpr int64_t kMostRounds = 16;
+  if (wanted_ > 0) return wanted_;
+  // Within a host nothing travels while a rank computes, so rounds would gain nothing.
+  if (!window.uses_messages()) return 1;
+  int64_t longest = 0;
+  for (int rank = 0; rank < window.size(); ++rank)
+    longest = std::max(longest, window.told(microseconds_, rank));
+  const auto best = static_cast<int64_t>(std::sqrt(longest / kMicrosecondsPerRound));
+  return static_cast<int>(std::clamp<int64_t>(std::min(best, useful), 1, kMostRounds));
+}
+
+}  // namespace nibblas::dist
