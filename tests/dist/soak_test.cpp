@@ -1,0 +1,65 @@
+#include <chrono>
+#include <cstdlib>
+#include <thread>
+
+#include "dist/support.h"
+
+namespace nibblas::dist {
+namespace {
+
+/// A few calls by default. scripts/check-release sets NIBBLAS_SOAK_CALLS.
+int soak_calls() {
+  const char* calls = std::getenv("NIBBLAS_SOAK_CALLS");
+  return calls != nullptr ? std::atoi(calls) : 30;
+}
+
+/// Calls on inputs that were prepared ahead, so that only the random delays lie between them. Each
+/// has other values than the one before, and a window that was reused too early would show.
+void soak(Communicator& comm) {
+  constexpr int kCases = 7;
+  const int ranks = comm.size();
+  const int rank = comm.rank();
+  const Values b({Format::mxfp4}, {100, 64}, 0);
+  std::vector<Values> inputs;
+  std::vector<std::vector<float>> stacks(kCases);
+  std::vector<std::vector<float>> sums(kCases, std::vector(100 * 20, -0.0F));
+  for (int i = 0; i < kCases; ++i) {
+    for (int source = 0; source < ranks; ++source) {
+      const Values a({Format::mxfp4}, {20, 64}, 1 + i * ranks + source);
+      if (source == rank) inputs.push_back(a);
+      const std::vector<float> product = floats_of(TensorView(product_of(a.as_a(), b.as_b())));
+      stacks[i].insert(stacks[i].end(), product.begin(), product.end());
+      for (size_t j = 0; j < product.size(); ++j) sums[i][j] += product[j];
+    }
+  }
+
+  Dice common(1);
+  Dice own(100 + rank);
+  const auto delay = [&] {
+    if (own.between(0, 15) == 0)
+      std::this_thread::sleep_for(std::chrono::microseconds(own.between(0, 300)));
+  };
+  const Context context{.between_tiles = delay};
+  std::vector<float> out(stacks[0].size());
+  for (int call = 0; call < soak_calls(); ++call) {
+    const int i = call % kCases;
+    const int which = common.between(0, 4);
+    const int rounds = common.between(1, 4);
+    const Interval rows =
+        which == 2 ? shard(20, ranks, rank) : Interval{0, which < 2 ? 20 : 20 * ranks};
+    const MutableTensorView y(out.data(), DType::float32, {rows.size(), 100});
+    const Operand a = inputs[i].as_a();
+    delay();
+    if (which < 2) matmul_all_reduce(comm, a, b.as_b(), y, {{}, rounds, 1 + which}, context);
+    if (which == 2) matmul_reduce_scatter(comm, a, b.as_b(), y, {{}, rounds}, context);
+    if (which == 3) matmul_all_gather(comm, a, b.as_b(), y, {{}, rounds}, context);
+    if (which == 4) all_gather_matmul(comm, a, b.as_b(), y, {{}, rounds}, context);
+    const float* expected = (which < 3 ? sums : stacks)[i].data() + rows.begin * 100;
+    EXPECT_EQ(std::memcmp(out.data(), expected, rows.size() * 400), 0) << "call " << call;
+  }
+}
+
+TEST(Soak, BackToBackCallsWithRandomDelays) { on_every_job(soak); }
+
+}  // namespace
+}  // namespace nibblas::dist
