@@ -34,6 +34,16 @@ endfunction()
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
+# A cross build would find this machine's MPI, unless it is told of another.
+set(nibblas_has_mpi OFF)
+if(NIBBLAS_DIST AND (NOT CMAKE_CROSSCOMPILING OR MPI_CXX_COMPILER))
+  find_package(MPI 3 QUIET COMPONENTS CXX)
+  set(nibblas_has_mpi ${MPI_CXX_FOUND})
+  if(NOT nibblas_has_mpi)
+    message(STATUS "MPI was not found, so nibblas::dist is left out (scripts/install-deps mpi)")
+  endif()
+endif()
+
 if(NOT TARGET hwy AND NOT TARGET hwy::hwy)
   set(BUILD_TESTING OFF)
   set(HWY_ENABLE_CONTRIB OFF)

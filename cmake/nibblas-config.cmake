@@ -1,0 +1,15 @@
+# The library is shared and its dependencies are private, so only the `dist` component needs more.
+include(${CMAKE_CURRENT_LIST_DIR}/nibblas-targets.cmake)
+
+if("dist" IN_LIST nibblas_FIND_COMPONENTS)
+  find_package(MPI 3 QUIET COMPONENTS CXX)
+  if(MPI_CXX_FOUND)
+    include(${CMAKE_CURRENT_LIST_DIR}/nibblas-dist-targets.cmake OPTIONAL)
+  endif()
+  if(TARGET nibblas::dist)
+    set(nibblas_dist_FOUND TRUE)
+  elseif(nibblas_FIND_REQUIRED_dist)
+    set(nibblas_FOUND FALSE)
+    set(nibblas_NOT_FOUND_MESSAGE "nibblas::dist needs MPI, both now and when nibblas is built")
+  endif()
+endif()
