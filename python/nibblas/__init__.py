@@ -4,6 +4,9 @@ Operators take NumPy arrays (with ml_dtypes) and CPU torch tensors without a cop
 that came in, and release the GIL while they run.
 """
 
+import importlib
+from types import ModuleType
+
 from . import _core
 from ._block_tensor import BlockTensor
 from ._layouts import from_gguf, from_nz, to_gguf, to_nz
@@ -34,3 +37,10 @@ __all__ = [
     "to_gguf",
     "to_nz",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # nibblas.dist loads MPI, so it waits until it is used.
+    if name == "dist":
+        return importlib.import_module(".dist", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
