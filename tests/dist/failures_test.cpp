@@ -1,6 +1,3 @@
-#include <chrono>
-#include <thread>
-
 #include "dist/support.h"
 
 namespace nibblas::dist {
@@ -130,14 +127,6 @@ TEST(Failures, BadRoutesAreEveryRanksError) {
     Communicator alone(MPI_COMM_SELF);
     EXPECT_ERROR(dispatch(alone, first, x, out), ValueError, "another communicator");
   });
-}
-
-/// A barrier that leaves the cores to those that have not reached it.
-void meet_idly(MPI_Comm group) {
-  MPI_Request request = MPI_REQUEST_NULL;
-  MPI_Ibarrier(group, &request);
-  for (int done = 0; done == 0; std::this_thread::sleep_for(std::chrono::milliseconds(1)))
-    MPI_Test(&request, &done, MPI_STATUS_IGNORE);
 }
 
 /// Rank 1 stalls until the others have given up: before a call, or between its two flags.

@@ -2,9 +2,17 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
+#include <chrono>
+#include <thread>
 
 namespace nibblas::dist {
+
+void meet_idly(MPI_Comm group) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Ibarrier(group, &request);
+  for (int done = 0; done == 0; std::this_thread::sleep_for(std::chrono::milliseconds(1)))
+    MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+}
 
 void in_groups(std::initializer_list<int> sizes, const std::function<void(MPI_Comm)>& visit) {
   int rank = 0;
@@ -35,6 +43,7 @@ void on_every_job(const std::function<void(Communicator&)>& visit) {
   for (const auto& [ranks_per_host, comm] : jobs) {
     SCOPED_TRACE(testing::Message() << comm->size() << " ranks, ranks_per_host " << ranks_per_host);
     visit(*comm);
+    meet_idly(MPI_COMM_WORLD);  // or a quick group would time out on a slow one in the next job
   }
 }
 

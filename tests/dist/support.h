@@ -15,6 +15,9 @@ namespace nibblas::dist {
 
 using test::Dice;
 
+/// A barrier that leaves the cores to those that have not reached it.
+void meet_idly(MPI_Comm group);
+
 /// Splits the ranks into groups of these sizes, and a last of the rest. Each group calls visit.
 void in_groups(std::initializer_list<int> sizes, const std::function<void(MPI_Comm)>& visit);
 
