@@ -2,31 +2,14 @@
 // device, and nothing here has been checked on one.
 #pragma once
 
-#include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 
+#include "nibblas/ascend_chips.h"
 #include "nibblas/dims.h"
 #include "nibblas/dtype.h"
 
 namespace nibblas::ascend {
-
-enum class Generation : uint8_t { ascend910b, ascend950, ascend960 };
-
-struct Chip {
-  std::string_view name;
-  std::string_view alias;
-  Generation generation;
-  int vector_cores;
-  /// One vector core's scratchpad, the unified buffer.
-  int64_t ub_bytes;
-};
-
-std::span<const Chip> chips();
-
-/// Throws ValueError, with the choices, for an unknown name.
-const Chip& find_chip(std::string_view name);
 
 struct PermutePrediction {
   bool accepted = false;
