@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "nibblas/error.h"
+#include "nibblas/profile.h"
 
 namespace nibblas::cli {
 namespace {
@@ -32,6 +33,17 @@ int parse_threads(std::string_view text) {
   const int64_t threads = parse_size(text);
   if (threads > kMaxThreads) throw ValueError(fmt::format("the limit is {}", kMaxThreads));
   return static_cast<int>(threads);
+}
+
+int run(Command& command, const ProfileFlags& profile) {
+  if (profile.rank && !profile.folder) throw ValueError("--profile-rank goes with --profile");
+  if (!profile.folder) return command.run();
+  ProfileScope scope(*profile.context, *profile.folder, profile.rank);
+  const int status = command.run();
+  // Standard output may be carrying the command's own result.
+  std::fflush(stdout);
+  fmt::print(stderr, "{}\n", scope.finish());
+  return status;
 }
 
 }  // namespace
@@ -99,10 +111,22 @@ void Flags::toggle(const std::string& names, const std::string& help, bool& targ
   app_.add_flag(names, target, help);
 }
 
-void Flags::context(Context& context) {
+void Flags::machine(Context& context) {
   value("--threads", "N", "Default: all cores", context.threads, parse_threads);
   value("--isa", "NAME", "Instruction set (see nibblas info). Default: NIBBLAS_ISA, or the fastest",
         context.isa, parse_isa);
+}
+
+void Flags::context(Context& context) {
+  machine(context);
+  profile_.context = &context;
+  path("--profile", "A folder for op_summary.csv and a trace that Perfetto opens", profile_.folder);
+  value("--profile-rank", "N", "Among the processes that share that folder. Default: MPI's",
+        profile_.rank, parse_integer);
+}
+
+void Flags::unknown_words(std::vector<std::string>& target) {
+  app_.allow_extras()->final_callback([&app = app_, &target] { target = app.remaining(); });
 }
 
 int run_command_line(std::span<const NamedCommand> commands, int argc, char** argv) {
@@ -113,9 +137,10 @@ int run_command_line(std::span<const NamedCommand> commands, int argc, char** ar
   app.get_formatter()->column_width(34);
 
   std::vector<std::unique_ptr<Command>> made;
-  for (const NamedCommand& command : commands) {
-    Flags flags(*app.add_subcommand(command.name));
-    made.emplace_back(command.make())->declare(flags);
+  std::vector<ProfileFlags> profiles(commands.size());
+  for (size_t i = 0; i < commands.size(); ++i) {
+    Flags flags(*app.add_subcommand(commands[i].name), profiles[i]);
+    made.emplace_back(commands[i].make())->declare(flags);
   }
   try {
     app.parse(argc, argv);
@@ -123,7 +148,7 @@ int run_command_line(std::span<const NamedCommand> commands, int argc, char** ar
     return app.exit(error) == 0 ? 0 : kBadInput;
   }
   for (size_t i = 0; i < commands.size(); ++i) {
-    if (app.got_subcommand(commands[i].name)) return made[i]->run();
+    if (app.got_subcommand(commands[i].name)) return run(*made[i], profiles[i]);
   }
   fmt::print(stderr, "{}", app.help());
   return kBadInput;

@@ -26,9 +26,15 @@ inline constexpr int kBadInput = 2;
 
 enum class Need { optional, required };
 
+struct ProfileFlags {
+  Context* context = nullptr;
+  std::optional<std::string> folder;
+  std::optional<int> rank;
+};
+
 class Flags {
  public:
-  explicit Flags(CLI::App& app) : app_(app) {}
+  Flags(CLI::App& app, ProfileFlags& profile) : app_(app), profile_(profile) {}
 
   void describe(const std::string& summary, const std::string& example);
 
@@ -53,13 +59,20 @@ class Flags {
   void toggle(const std::string& names, const std::string& help, bool& target);
 
   /// --threads and --isa.
+  void machine(Context& context);
+
+  /// Those, and --profile, which records all that the command runs with `context`.
   void context(Context& context);
+
+  /// Collects the arguments that would otherwise be refused.
+  void unknown_words(std::vector<std::string>& target);
 
  private:
   void add(const std::string& names, const std::string& placeholder, const std::string& help,
            Need need, const std::function<void(const std::string&)>& set);
 
   CLI::App& app_;
+  ProfileFlags& profile_;
 };
 
 /// A whole number from 0 up, in decimal.

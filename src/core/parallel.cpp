@@ -12,6 +12,8 @@
 namespace nibblas {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 // A child inherits OpenMP's pool without its threads and would wait for them forever.
 [[gnu::constructor]] void release_pool_before_forks() {
   pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
@@ -32,8 +34,13 @@ void parallel_for(int64_t count, int workers, const Context& context,
   std::atomic_flag failed;
   std::exception_ptr failure;
 
+  TraceSink* const trace = context.trace;
+  const auto now = [trace] { return trace != nullptr ? Clock::now() : Clock::time_point(); };
+  Clock::time_point caller_done;
+
   const auto work = [&](int worker) {
     const DefaultFloatMode float_mode;
+    const Clock::time_point begin = now();
     try {
       for (int64_t index = next++; index < count; index = next++) {
         body(index, worker);
@@ -43,6 +50,9 @@ void parallel_for(int64_t count, int workers, const Context& context,
       next = count;
       if (!failed.test_and_set()) failure = std::current_exception();
     }
+    if (trace == nullptr) return;
+    trace->record_loop({Stage::run, "", worker, begin, now()});
+    if (worker == 0) caller_done = now();
   };
 
   if (workers <= 1 || count <= 1) {
@@ -52,6 +62,7 @@ void parallel_for(int64_t count, int workers, const Context& context,
     const int team = std::max(workers, context.resolved_threads());
 #pragma omp parallel num_threads(team)
     if (omp_get_thread_num() < workers) work(omp_get_thread_num());
+    if (trace != nullptr) trace->record_loop({Stage::wait, "for threads", 0, caller_done, now()});
   }
   if (failure) std::rethrow_exception(failure);
 }
