@@ -12,20 +12,22 @@
 
 namespace nibblas::cli {
 
-ProgressBar::ProgressBar(int64_t total_bytes)
-    : total_(total_bytes), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+ProgressBar::ProgressBar(int64_t total, std::string_view unit)
+    : total_(total),
+      total_text_(unit.empty() ? describe_size(total) : counted(total, unit)),
+      on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
-void ProgressBar::advance(int64_t bytes) {
+void ProgressBar::advance(int64_t count) {
   constexpr int kWidth = 30;
   constexpr double kSecondsPerFrame = 0.1;
-  done_ = std::min(done_ + bytes, total_);
+  done_ = std::min(done_ + count, total_);
   if (!on_terminal_ || done_ == 0 || (visible_ && seconds() < drawn_at_ + kSecondsPerFrame)) return;
   visible_ = true;
   drawn_at_ = seconds();
   const double share = static_cast<double>(done_) / static_cast<double>(total_);
   fmt::print(stderr, "\r[{:<{}}] {:3.0f}% of {}, {:.0f} s left\x1b[K",
              std::string(static_cast<size_t>(share * kWidth), '#'), kWidth, 100 * share,
-             describe_size(total_), drawn_at_ * (1 - share) / share);
+             total_text_, drawn_at_ * (1 - share) / share);
 }
 
 void ProgressBar::erase() {

@@ -2,18 +2,20 @@
 
 #include <chrono>
 #include <cstdint>
+#include <string>
 
 namespace nibblas::cli {
 
 /// A bar on standard error, if that is a terminal.
 class ProgressBar {
  public:
-  explicit ProgressBar(int64_t total_bytes);
+  /// It counts bytes, unless `unit` names something else.
+  explicit ProgressBar(int64_t total, std::string_view unit = {});
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar() { erase(); }
 
-  void advance(int64_t bytes);
+  void advance(int64_t count);
   /// Call it before printing. The bar comes back when it next advances.
   void erase();
 
@@ -22,6 +24,7 @@ class ProgressBar {
 
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   int64_t total_;
+  std::string total_text_;
   int64_t done_ = 0;
   bool on_terminal_;
   bool visible_ = false;

@@ -8,6 +8,8 @@
 
 namespace nibblas {
 
+class TuningTable;
+
 inline constexpr int kMaxThreads = 1024;
 
 /// Where and how an operator runs. It never changes an exact result.
@@ -23,6 +25,9 @@ struct Context {
   std::function<void()> between_tiles = {};
 
   TraceSink* trace = nullptr;
+
+  /// Where matmul looks for a tuned tiling, and tune() puts it. Null means stored_tunings().
+  TuningTable* tuning = nullptr;
 
   /// The settings with defaults filled in. They throw ValueError if a setting cannot be used.
   int resolved_threads() const;

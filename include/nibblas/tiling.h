@@ -40,14 +40,19 @@ struct Tiling {
   int64_t n = 0;  ///< A multiple of 16. Multiples of 48 are fastest.
   int64_t k = 0;  ///< A multiple of 64.
   Swizzle swizzle = {};
+  /// The columns of a micro-tile, which has 16 rows: 16, 32 or 48.
+  int64_t micro_n = 48;
 
   friend bool operator==(const Tiling&, const Tiling&) = default;
 };
 
-/// For example "512x240x1024_swizzle4x0".
+/// Throws ValueError if a size is out of range or not a multiple of its step.
+void check_tiling(const Tiling& tiling);
+
+/// For example "512x240x1024_swizzle4x0", followed by "_micro32" if micro_n is not 48.
 std::string to_string(const Tiling& tiling);
 
-/// The inverse of to_string. The swizzle may be left out.
+/// The inverse of to_string. The swizzle and the micro-tile may be left out.
 Tiling parse_tiling(std::string_view text);
 
 }  // namespace nibblas

@@ -9,34 +9,6 @@
 #include "matmul/tile_worker.h"
 
 namespace nibblas {
-namespace {
-
-void check_tiling(const Tiling& tiling) {
-  constexpr int64_t kLongest = 65536;
-  const auto check = [&](std::string_view what, int64_t value, int64_t step, int64_t most) {
-    if (value < step || value > most || value % step != 0) {
-      fail("tiling {}: {} must be a multiple of {} from {} to {}", to_string(tiling), what, step,
-           step, most);
-    }
-  };
-  check("m", tiling.m, kPanelRows, kLongest);
-  check("n", tiling.n, kPanelRows, kLongest);
-  check("k", tiling.k, 2 * kBlock, kMaxTileDepth);
-  const auto [width, direction] = tiling.swizzle;
-  if (width < 1 || width > kLongest || (direction != 0 && direction != 1)) {
-    fail("tiling {}: the swizzle's width must be 1 to {}, and its direction 0 or 1",
-         to_string(tiling), kLongest);
-  }
-}
-
-Tiling fitted(Tiling tiling, const Problem& problem) {
-  tiling.m = std::min(tiling.m, piece_length(problem.m(), 1, kPanelRows));
-  tiling.n = std::min(tiling.n, piece_length(problem.n(), 1, kPanelRows));
-  tiling.k = std::min(tiling.k, piece_length(problem.k(), 1, 2 * kBlock));
-  return tiling;
-}
-
-}  // namespace
 
 Plan::Plan(std::span<const Problem> problems, const std::optional<Tiling>& tiling,
            const Context& context)
@@ -78,6 +50,16 @@ Plan::Plan(std::span<const Problem> problems, const std::optional<Tiling>& tilin
         "KiB",
         to_string(regions_[0].tiling), scratch_per_worker_ >> 10, workers_,
         scratch_allowed_per_worker(workers_) >> 10);
+  }
+}
+
+Plan make_plan(std::span<const Problem> problems, const std::optional<Tiling>& given,
+               const std::optional<Tiling>& tuned, const Context& context) {
+  if (given || !tuned) return {problems, given, context};
+  try {
+    return {problems, tuned, context};
+  } catch (const ValueError&) {
+    return {problems, {}, context};
   }
 }
 

@@ -49,4 +49,9 @@ class Plan {
   std::vector<Region> regions_;
 };
 
+/// A `given` tiling comes before a `tuned` one, and the default stands in for a tuned one that does
+/// not fit.
+Plan make_plan(std::span<const Problem> problems, const std::optional<Tiling>& given,
+               const std::optional<Tiling>& tuned, const Context& context);
+
 }  // namespace nibblas

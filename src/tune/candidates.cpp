@@ -1,0 +1,103 @@
+#include "tune/candidates.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/parallel.h"
+#include "matmul/default_tiling.h"
+#include "matmul/plan.h"
+#include "matmul/tile_cost.h"
+#include "nibblas/error.h"
+
+namespace nibblas {
+namespace {
+
+/// Multiples of `step` that cut `length` evenly, each about two thirds of the one before.
+void add_even_cuts(int64_t length, int64_t least, int64_t most, int64_t step, int64_t workers,
+                   std::set<int64_t>& sizes) {
+  for (int64_t pieces = ceil_div(length, most);;) {
+    const int64_t size = piece_length(length, pieces, step);
+    sizes.insert(size);
+    if (size <= std::max(least, step)) return;
+    pieces += std::max<int64_t>(pieces / 2, 1);
+    if (pieces > 2 * workers) pieces = round_up(pieces, workers);
+  }
+}
+
+bool is_legal(std::span<const Problem> problems, const Tiling& tiling, const Context& context) {
+  try {
+    const Plan plan(problems, tiling, context);
+    return true;
+  } catch (const ValueError&) {
+    return false;
+  }
+}
+
+std::vector<Swizzle> swizzles_for(int64_t rows, int64_t columns) {
+  // With fewer tiles, the orders hardly differ.
+  if (rows < 2 || columns < 2 || rows * columns < 8) return {{4, 0}};
+  return {{4, 0}, {1, 0}, {1, 1}};
+}
+
+}  // namespace
+
+std::vector<Candidate> list_candidates(std::span<const Problem> problems, const Context& context) {
+  const Problem& largest = problems.front();
+  double nanoseconds = 0;
+  for (const Problem& problem : problems) nanoseconds += estimate_nanoseconds(problem);
+  const int workers = workers_for(nanoseconds, context);
+
+  std::set<int64_t> heights;
+  std::set<int64_t> widths;
+  std::set<int64_t> depths;
+  add_even_cuts(largest.m(), largest.m() <= 256 ? kPanelRows : 96, 2048, kPanelRows, workers,
+                heights);
+  for (const int64_t step : {kMicroColumns, 2 * kPanelRows}) {
+    add_even_cuts(largest.n(), 96, largest.m() <= kThinRows ? 3072 : 1536, step, workers, widths);
+  }
+  widths.insert(piece_length(largest.n(), workers, kPanelRows));
+  const int element_bytes = describe(largest.compute).element_bytes;
+  for (const int64_t bytes : {256, 512, 1088, 2048, 4096}) {
+    const int64_t longest = std::max<int64_t>(bytes / element_bytes, 2 * kBlock);
+    depths.insert(piece_length(largest.k(), ceil_div(largest.k(), longest), 2 * kBlock));
+  }
+
+  std::vector<Candidate> all;
+  const auto consider = [&](Tiling tiling) {
+    if (!is_legal(problems, tiling, context)) return;
+    const double estimate = estimate_call(problems, tiling, workers);
+    for (const Swizzle swizzle :
+         swizzles_for(ceil_div(largest.m(), tiling.m), ceil_div(largest.n(), tiling.n))) {
+      tiling.swizzle = swizzle;
+      // The model cannot tell the orders apart, so the usual one goes first.
+      all.push_back({tiling, estimate * (swizzle.width == 1 ? 1.02 : 1)});
+    }
+  };
+  for (const int64_t m : heights) {
+    for (const int64_t n : widths) {
+      for (const int64_t k : depths) {
+        const Tiling tiling = fitted({m, n, k}, largest);
+        consider(tiling);
+        if (tiling.n > 2 * kPanelRows && tiling.n % (2 * kPanelRows) == 0) {
+          consider({tiling.m, tiling.n, tiling.k, {}, 2 * kPanelRows});
+        }
+      }
+    }
+  }
+  std::ranges::stable_sort(all, {}, &Candidate::estimate);
+  std::set<std::string> seen;
+  std::erase_if(all,
+                [&](const Candidate& one) { return !seen.insert(to_string(one.tiling)).second; });
+  return all;
+}
+
+double distance(const Tiling& a, const Tiling& b) {
+  const auto octaves = [](int64_t x, int64_t y) {
+    return std::abs(std::log2(static_cast<double>(x) / static_cast<double>(y)));
+  };
+  return octaves(a.m, b.m) + octaves(a.n, b.n) + octaves(a.k, b.k) +
+         (a.micro_n != b.micro_n ? 1 : 0) + (a.swizzle != b.swizzle ? 0.5 : 0);
+}
+
+}  // namespace nibblas

@@ -1,0 +1,32 @@
+// What the CPU's search and the Ascend model's share.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "nibblas/tiling.h"
+#include "nibblas/tune.h"
+
+namespace nibblas {
+
+/// Throws ValueError for sizes or a kernel name that mstuner would not take.
+void check_request(const TuneRequest& request);
+
+/// Whether the text is part of the name of a CATLASS or Ascend C kernel, and of no CPU kernel.
+bool names_ascend_kernel(std::string_view text);
+
+/// The parts of "TYPE:LAYOUT:MORE". Those left out are empty.
+std::array<std::string_view, 3> split_operand(std::string_view text);
+
+struct CaseShape {
+  std::string kernel;  ///< Such as "catlass_gemm_00_basic_matmul".
+  std::array<std::string, 3> operands;
+  std::array<int64_t, 3> l1;
+  std::array<int64_t, 3> l0;
+  Swizzle swizzle;
+};
+
+/// A case with its description, and no id or time yet.
+TuneCase make_case(const CaseShape& shape);
+
+}  // namespace nibblas
