@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "matmul/plan.h"
+#include "matmul/tile_cost.h"
 #include "matmul/tile_worker.h"
 
 namespace nibblas {
@@ -14,11 +15,10 @@ int64_t even_length(int64_t length, int64_t longest, int64_t step) {
   return piece_length(length, std::max<int64_t>(ceil_div(length, longest), 1), step);
 }
 
-/// The largest wide tile that the caches and the scratch limit allow.
-Tiling largest_tile(const Problem& problem, Isa isa, int workers) {
-  // B's expanded part gets half of level 2. A strip of A takes 12 to 17 KiB.
+/// The largest wide tile whose expanded part of B takes `b_bytes`, within the scratch limit.
+Tiling largest_tile(const Problem& problem, Isa isa, int workers, int64_t b_bytes) {
+  // A strip of A takes 12 to 17 KiB.
   const int element_bytes = describe(problem.compute).element_bytes;
-  const int64_t b_bytes = std::clamp<int64_t>(l2_cache_bytes() / 2, 128 << 10, 768 << 10);
   Tiling tile{
       .m = std::min<int64_t>(piece_length(problem.m(), 1, kPanelRows), 1024),
       .k = even_length(problem.k(), element_bytes == 1 ? 1088 : round_up(768 / element_bytes, 64),
@@ -34,9 +34,9 @@ Tiling largest_tile(const Problem& problem, Isa isa, int workers) {
 }
 
 /// Among the grids whose tiles fit, picks the one whose busiest worker should finish first.
-Tiling choose_wide(int64_t m, int64_t n, const Tiling& largest, int workers) {
-  // Expanding one element costs about as much as this many multiply-adds.
-  constexpr int64_t kExpandCost = 8;
+Tiling choose_wide(const Problem& problem, const Tiling& largest, int workers) {
+  const int64_t m = problem.m();
+  const int64_t n = problem.n();
   const int64_t fewest_columns = std::max<int64_t>(ceil_div(n, largest.n), 1);
 
   Tiling best;
@@ -47,10 +47,7 @@ Tiling choose_wide(int64_t m, int64_t n, const Tiling& largest, int workers) {
       const int64_t columns = std::max<int64_t>(ceil_div(n, tile.n), 1);
       const int64_t rounds = ceil_div(ceil_div(m, largest.m) * columns, workers);
       tile.m = piece_length(m, rounds * workers / columns, kPanelRows);
-      // A narrower micro-tile reads A as often for less work.
-      const int64_t width = tile.n + (step == kPanelRows ? kPanelRows / 2 : 0);
-      const double cost = static_cast<double>(rounds) *
-                          static_cast<double>(tile.m * width + kExpandCost * (tile.m + tile.n));
+      const double cost = estimate_call({&problem, 1}, tile, workers);
       if (cost < least_cost) {
         least_cost = cost;
         best = tile;
@@ -61,32 +58,42 @@ Tiling choose_wide(int64_t m, int64_t n, const Tiling& largest, int workers) {
   return best;
 }
 
-Tiling choose_thin(const Problem& problem, Isa isa, int workers) {
+/// One tile for each thread where it can be: B is then read in the longest runs.
+Tiling choose_thin(const Problem& problem, Isa isa, int sharing, int workers) {
   const int bits = problem.b.matrix.bits;
   const bool direct = is_direct(isa, problem.compute, problem.b.matrix, problem.m());
-  const int64_t step =
-      direct || problem.n() < 4 * kMicroColumns * workers ? kPanelRows : kMicroColumns;
-  Tiling tile{.m = piece_length(problem.m(), 1, kPanelRows)};
+  int64_t widest = 3072;
+  // Each K panel ends with a pass over the sums, which costs more than leaving level 1 does.
+  int64_t depth = direct ? 16384 / bits : std::max(4 * describe(problem.compute).thin_depth, 512);
   if (problem.b.is_k_outer()) {
-    // A slab is the tile's whole width, and about 64 KiB.
-    const int64_t widest = std::min(8192 / bits, 768);
-    tile.n = piece_length(
-        problem.n(), round_up(std::max<int64_t>(ceil_div(problem.n(), widest), 1), workers), step);
-    tile.k = std::max<int64_t>(2 * kBlock, round_down((512 << 10) / widest / bits, 2 * kBlock));
-  } else {
-    // A stays from tile to tile, so small tiles cost little, and they even out the threads.
-    tile.n =
-        std::min<int64_t>(piece_length(problem.n(), workers > 1 ? 8 * workers : 1, step), 3072);
-    tile.k = direct ? 16384 / bits : describe(problem.compute).thin_depth;
+    // A slab is the tile's whole width, and the tile's sums are all under way at once.
+    const bool has_room = !direct && scratch_allowed_per_worker(workers) >= 6 << 20;
+    widest = std::min(8192 / bits, has_room ? 2048 : 768);
+    const int64_t slab_bytes = has_room ? 512 << 10 : 64 << 10;
+    depth = std::clamp(round_down(8 * slab_bytes / widest / bits, 2 * kBlock), int64_t{2 * kBlock},
+                       depth);
   }
-  tile.k = even_length(problem.k(), tile.k, 2 * kBlock);
-  return tile;
+  int64_t pieces = round_up(std::max<int64_t>(ceil_div(problem.n(), widest), 1), sharing);
+  if (direct && sharing > 1 && !problem.b.is_k_outer()) {
+    // The direct kernel's tiles cost next to nothing, and small ones even out the threads.
+    pieces =
+        std::max(pieces, sharing * std::min<int64_t>(problem.n() / (128 * int64_t{sharing}), 8));
+  }
+  return {piece_length(problem.m(), 1, kPanelRows), piece_length(problem.n(), pieces, kPanelRows),
+          even_length(problem.k(), depth, 2 * kBlock)};
 }
 
 }  // namespace
 
 int64_t piece_length(int64_t length, int64_t pieces, int64_t step) {
   return round_up(ceil_div(std::max<int64_t>(length, 1), pieces), step);
+}
+
+Tiling fitted(Tiling tiling, const Problem& problem) {
+  tiling.m = std::min(tiling.m, piece_length(problem.m(), 1, kPanelRows));
+  tiling.n = std::min(tiling.n, piece_length(problem.n(), 1, kPanelRows));
+  tiling.k = std::min(tiling.k, piece_length(problem.k(), 1, 2 * kBlock));
+  return tiling;
 }
 
 // The rest of the shared scratch is for packed copies of the operands.
@@ -104,8 +111,18 @@ double estimate_nanoseconds(const Problem& problem) {
 }
 
 Tiling choose_tiling(const Problem& problem, Isa isa, int sharing, int workers) {
-  if (problem.m() <= kThinRows) return choose_thin(problem, isa, sharing);
-  return choose_wide(problem.m(), problem.n(), largest_tile(problem, isa, workers), sharing);
+  if (problem.m() <= kThinRows) return choose_thin(problem, isa, sharing, workers);
+  // B's part gets half of level 2, or three quarters where that saves enough tiles.
+  const int64_t half = std::clamp<int64_t>(l2_cache_bytes() / 2, 128 << 10, 768 << 10);
+  const Tiling largest = largest_tile(problem, isa, workers, half);
+  const Tiling usual = choose_wide(problem, largest, sharing);
+  if (largest.n >= problem.n() || 4 * largest.n < problem.n()) return usual;
+  const Tiling wider =
+      choose_wide(problem, largest_tile(problem, isa, workers, half * 3 / 2), sharing);
+  const auto cost = [&](const Tiling& tiling) {
+    return estimate_call({&problem, 1}, tiling, sharing);
+  };
+  return cost(wider) < cost(usual) ? wider : usual;
 }
 
 }  // namespace nibblas

@@ -14,6 +14,9 @@ double estimate_nanoseconds(const Problem& problem);
 /// The tiling for a problem that `sharing` of the call's `workers` threads will work on at once.
 Tiling choose_tiling(const Problem& problem, Isa isa, int sharing, int workers);
 
+/// The tiling, no larger than the problem needs.
+Tiling fitted(Tiling tiling, const Problem& problem);
+
 /// The shortest multiple of `step` that cuts `length` into at most `pieces`.
 int64_t piece_length(int64_t length, int64_t pieces, int64_t step);
 
