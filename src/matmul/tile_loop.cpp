@@ -47,6 +47,7 @@ TileLoop::TileLoop(const Problem& problem, const Tiling& tiling, Isa isa, Arena&
       thin_(tiling.m <= kThinRows),
       all_blocks_{0, blocks_of(problem.a.matrix)},
       panel_blocks_(tiling.k / kBlock),
+      group_columns_(tiling.micro_n),
       chunk_columns_(tiling.n),
       slab_blocks_(panel_blocks_),
       window_blocks_(panel_blocks_),
@@ -152,16 +153,16 @@ void TileLoop::run_wide(Range rows, Range columns, const Sink& sink, SpanTimer& 
 
 void TileLoop::multiply_strip(Range rows, int64_t strip, Range columns, Range blocks,
                               Prefetch prefetch) {
-  const int64_t groups = ceil_div(columns.size, kMicroColumns);
+  const int64_t groups = ceil_div(columns.size, group_columns_);
   prefetch.spread_over(groups * blocks.size);
   for (int64_t group = 0; group < groups; ++group) {
-    const int64_t panel = group * kMicroPanels;
+    const int64_t panel = group * group_columns_ / kPanelRows;
     const int64_t sums = blocks.size == all_blocks_.size ? 0 : strip * groups + group;
     if (blocks.end() == all_blocks_.size) {
-      prefetch_output(problem_.epilogue, rows, columns.piece(group, kMicroColumns));
+      prefetch_output(problem_.epilogue, rows, columns.piece(group, group_columns_));
     }
-    multiply({{strip, 0}, {panel, panel}, sums, rows, columns.piece(group, kMicroColumns)}, blocks,
-             values_ + group * kMicroColumns, prefetch);
+    multiply({{strip, 0}, {panel, panel}, sums, rows, columns.piece(group, group_columns_)}, blocks,
+             values_ + group * group_columns_, prefetch);
   }
 }
 

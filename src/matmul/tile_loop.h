@@ -53,11 +53,11 @@ class TileLoop {
   const bool thin_;
   const Range all_blocks_;
   const int64_t panel_blocks_;  // in a K panel
-  int64_t group_columns_ = kMicroColumns;
-  int64_t chunk_columns_;  // B is packed a slab at a time: this many columns,
-  int64_t slab_blocks_;    // and this many blocks
-  int64_t window_blocks_;  // how much of K a thin tile holds of A
-  int64_t band_rows_;      // A is packed this many rows at a time
+  int64_t group_columns_;       // of a micro-tile
+  int64_t chunk_columns_;       // B is packed a slab at a time: this many columns,
+  int64_t slab_blocks_;         // and this many blocks
+  int64_t window_blocks_;       // how much of K a thin tile holds of A
+  int64_t band_rows_;           // A is packed this many rows at a time
   int64_t pitch_;
 
   PackedPanels a_packed_;
