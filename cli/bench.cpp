@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "commands.h"
 #include "nibblas/error.h"
@@ -80,8 +81,9 @@ class Bench : public Command {
     const Timing timing = time_jobs({multiply}, budget_)[0];
     const double peak = std::max(peak_before, measure_int8_peak(context_));
     TimeShares shares;
-    context_.trace = &shares;
+    TraceSink* const profile = std::exchange(context_.trace, &shares);
     multiply();
+    context_.trace = profile;
 
     fmt::print("{} data, {} threads, {}, {} kernel, tiling {}\n", name(data_),
                context_.resolved_threads(), name(context_.resolved_isa()), method.compute,

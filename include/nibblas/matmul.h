@@ -66,7 +66,7 @@ Activation parse_activation(std::string_view text);
 struct MatmulOptions {
   /// [N], or [..., 1, N] with batch axes that broadcast. For groups, [N] or [E, N].
   std::optional<TensorView> bias = {};
-  /// Unset means default_tiling().
+  /// Unset means the one that tune() found for this kind of call, or else the default.
   std::optional<Tiling> tiling = {};
   /// It broadcasts to the output's shape, and may be the output itself.
   std::optional<TensorView> residual = {};

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "matmul/geometry.h"
 
 namespace nibblas {
 namespace {
@@ -157,6 +158,17 @@ void advance(Problem& problem, const CallAxis& axis, int64_t count) {
   problem.epilogue.bias.data += count * axis.bias;
   problem.epilogue.residual.data += count * axis.residual;
   problem.epilogue.out.data += count * axis.out;
+}
+
+void transpose_if_narrow(Problem& problem) {
+  Epilogue& epilogue = problem.epilogue;
+  if (problem.n() > kPanelRows / 2 || problem.m() <= kPanelRows ||
+      epilogue.activation != Activation::none)
+    return;
+  std::swap(problem.a, problem.b);
+  std::swap(epilogue.bias.row_stride, epilogue.bias.column_stride);
+  std::swap(epilogue.residual.row_stride, epilogue.residual.column_stride);
+  std::swap(epilogue.out.row_stride, epilogue.out.column_stride);
 }
 
 Call check_batched_call(const Operand& a, const Operand& b, const MutableTensorView& out,

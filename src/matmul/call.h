@@ -25,6 +25,10 @@ struct Call {
 
 void advance(Problem& problem, const CallAxis& axis, int64_t count);
 
+/// Columns are padded to 16 and rows are not, so a product of few columns runs transposed. Every
+/// kernel's arithmetic treats A and B alike.
+void transpose_if_narrow(Problem& problem);
+
 /// Batch axes that only repeat B become more rows, where the strides allow.
 Call check_batched_call(const Operand& a, const Operand& b, const MutableTensorView& out,
                         const MatmulOptions& options, Isa isa);

@@ -7,32 +7,18 @@
 #include "core/check.h"
 #include "core/index.h"
 #include "core/parallel.h"
+#include "formats/traced_call.h"
 #include "matmul/call.h"
 #include "matmul/default_tiling.h"
 #include "matmul/driver.h"
+#include "matmul/operation.h"
+#include "matmul/tuned.h"
 
 namespace nibblas {
 namespace {
 
 /// Larger batches run in turns, so that their lists stay small.
 constexpr int64_t kProblemsAtOnce = 2048;
-
-/// Columns are padded to 16 and rows are not, so a product of few columns runs transposed. Every
-/// kernel's arithmetic treats A and B alike.
-void transpose_if_narrow(Problem& problem) {
-  Epilogue& epilogue = problem.epilogue;
-  if (problem.n() > kPanelRows / 2 || problem.m() <= kPanelRows ||
-      epilogue.activation != Activation::none)
-    return;
-  std::swap(problem.a, problem.b);
-  std::swap(epilogue.bias.row_stride, epilogue.bias.column_stride);
-  std::swap(epilogue.residual.row_stride, epilogue.residual.column_stride);
-  std::swap(epilogue.out.row_stride, epilogue.out.column_stride);
-}
-
-void run(std::span<Problem> problems, const MatmulOptions& options, const Context& context) {
-  run(Plan(problems, options.tiling, context), problems, context);
-}
 
 std::vector<Range> rows_of(const Groups& groups, int64_t count, int64_t rows) {
   const bool ends = groups.kind == Groups::Kind::ends;
@@ -66,11 +52,15 @@ Tiling tiling_for(const Problem& problem, const Context& context) {
 void matmul(const Operand& a, const Operand& b, const MutableTensorView& out,
             const MatmulOptions& options, const Context& context) {
   Call call = check_batched_call(a, b, out, options, context.resolved_isa());
-  if (element_count(out.shape) == 0) return run({}, options, context);
-  if (call.axes.empty()) {
-    transpose_if_narrow(call.first);
-    return run({&call.first, 1}, options, context);
-  }
+  const std::span<Problem> first(&call.first, element_count(out.shape) == 0 ? 0 : 1);
+  const auto tuned = call.axes.empty() ? tuned_tiling(a, b, call.first, 0, context) : std::nullopt;
+  if (call.axes.empty()) transpose_if_narrow(call.first);
+  const auto plan = [&](std::span<const Problem> some) {
+    return make_plan(some, options.tiling, tuned, context);
+  };
+  const TracedCall traced(
+      context, [&] { return describe_matmul("matmul", a, b, out, call.first, plan(first)); });
+  if (first.empty() || call.axes.empty()) return run(plan(first), first, traced.context());
 
   Dims batch;
   for (const CallAxis& axis : call.axes) batch.push_back(axis.extent);
@@ -85,7 +75,7 @@ void matmul(const Operand& a, const Operand& b, const MutableTensorView& out,
       }
       transpose_if_narrow(problems[i]);
     }
-    run(problems, options, context);
+    run(plan(problems), problems, traced.context());
   }
 }
 
@@ -104,7 +94,11 @@ void grouped_matmul(const Operand& a, const Operand& b, const Groups& groups,
     problem.epilogue.residual.data = problem.epilogue.residual.at(rows.begin, 0);
     problem.epilogue.out.data = problem.epilogue.out.at(rows.begin, 0);
   }
-  run(problems, options, context);
+  const auto tuned = tuned_tiling(a, b, call.first, std::ssize(ranges), context);
+  const Plan plan = make_plan(problems, options.tiling, tuned, context);
+  const TracedCall traced(
+      context, [&] { return describe_matmul("grouped_matmul", a, b, out, call.first, plan); });
+  run(plan, problems, traced.context());
 }
 
 MatmulMethod explain_matmul(const Operand& a, const Operand& b, const MatmulOptions& options,
@@ -116,9 +110,12 @@ MatmulMethod explain_matmul(const Operand& a, const Operand& b, const MatmulOpti
                   choose_compute(context.resolved_isa(), left.first.matrix, right.first.matrix,
                                  options.accumulate)};
   problem.epilogue.activation = options.activation;
+  const auto tuned = tuned_tiling(a, b, problem, 0, context);
   transpose_if_narrow(problem);
-  return {describe(problem.compute).name,
-          options.tiling ? *options.tiling : tiling_for(problem, context)};
+  const std::string_view compute = describe(problem.compute).name;
+  if (options.tiling) return {compute, *options.tiling};
+  if (!tuned) return {compute, tiling_for(problem, context)};
+  return {compute, make_plan({&problem, 1}, {}, tuned, context).regions().front().tiling};
 }
 
 Tiling default_tiling(int64_t m, int64_t n, int64_t k, const Context& context) {
