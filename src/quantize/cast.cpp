@@ -1,6 +1,7 @@
 #include "core/check.h"
 #include "core/views.h"
 #include "formats/element_casts.h"
+#include "formats/traced_call.h"
 #include "nibblas/quantize.h"
 #include "quantize/decode.h"
 #include "quantize/encode.h"
@@ -17,7 +18,9 @@ bool is_code(DType dtype) {
 }  // namespace
 
 void cast(const TensorView& x, const MutableTensorView& out, const CastOptions& options,
-          const Context& context) {
+          const Context& given) {
+  const TracedCall call(given, "cast", x, out);
+  const Context& context = call.context();
   const Isa isa = context.resolved_isa();
   const bool encodes = is_float(x.dtype) && is_code(out.dtype);
   if (!encodes && !(is_float(out.dtype) && (is_float(x.dtype) || is_code(x.dtype)))) {

@@ -1,6 +1,7 @@
 #include "core/check.h"
 #include "core/memory.h"
 #include "formats/block_views.h"
+#include "formats/traced_call.h"
 #include "nibblas/layouts.h"
 #include "nibblas/permute.h"
 
@@ -48,7 +49,9 @@ BlockSpec permuted_spec(const BlockView& x, const Dims& axes) {
 }
 
 void permute(const BlockView& x, const Dims& axes, const MutableBlockView& out,
-             const Context& context) {
+             const Context& given) {
+  const TracedCall call(given, "permute", x, out);
+  const Context& context = call.context();
   const auto inputs = check_view(x, "x");
   for (const Footprint& output : check_view(out, "out")) {
     for (const Footprint& input : inputs) check_disjoint(output, input, "x");

@@ -2,6 +2,8 @@
 
 #include "core/check.h"
 #include "formats/block_views.h"
+#include "formats/dense.h"
+#include "formats/traced_call.h"
 #include "quantize/decode.h"
 #include "quantize/encode.h"
 #include "quantize/encode_short.h"
@@ -81,6 +83,10 @@ class Quantizer {
 
 void quantize(const TensorView& x, const MutableBlockView& out, const QuantizeOptions& options,
               const Context& context) {
+              const Context& given) {
+  const TracedCall call(given, "quantize", x, out);
+  const Context& context = call.context();
+  const Isa isa = context.resolved_isa();
   const Recipe recipe = make_recipe(out.format, options);
   check_float(x.dtype, "x");
   const Footprint input = check_view(x, "x");
@@ -104,7 +110,9 @@ void quantize(const TensorView& x, const MutableBlockView& out, const QuantizeOp
   cast(globals, out.global_scale, {}, context);
 }
 
-void dequantize(const BlockView& x, const MutableTensorView& out, const Context& context) {
+void dequantize(const BlockView& x, const MutableTensorView& out, const Context& given) {
+  const TracedCall call(given, "dequantize", x, out);
+  const Context& context = call.context();
   const Isa isa = context.resolved_isa();
   check_float(out.dtype, "out");
   const Footprint output = check_output(out, "out");

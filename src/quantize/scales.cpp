@@ -7,6 +7,7 @@
 #include "core/memory.h"
 #include "core/parallel.h"
 #include "formats/block_views.h"
+#include "formats/traced_call.h"
 #include "nibblas/layouts.h"
 
 namespace nibblas {
@@ -72,7 +73,9 @@ void clear_scale_padding(const MutableBlockView& view, const Context& context) {
   }
 }
 
-void convert_scales(const BlockView& from, const MutableBlockView& to, const Context& context) {
+void convert_scales(const BlockView& from, const MutableBlockView& to, const Context& given) {
+  const TracedCall call(given, "convert_scales", from, to);
+  const Context& context = call.context();
   const Footprint output = check_view(to, "to")[1];
   for (const Footprint& part : check_view(from, "from")) check_disjoint(output, part, "from");
   if (from.format != to.format || from.shape() != to.shape() || from.axis != to.axis) {

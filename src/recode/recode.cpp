@@ -10,6 +10,7 @@
 #include "core/check.h"
 #include "core/parallel.h"
 #include "core/views.h"
+#include "formats/traced_call.h"
 #include "recode/global_scales.h"
 #include "recode/piece_recoder.h"
 #include "recode/pieces.h"
@@ -163,11 +164,26 @@ class Recoder {
   Evictor evictor_;
 };
 
+/// Under the types of the largest tensor.
+Operation describe_tasks(std::span<const RecodeTask> tasks) {
+  Operation operation{.name = "recode", .shapes = fmt::format("{} tensors", tasks.size())};
+  int64_t largest = -1;
+  for (const RecodeTask& task : tasks) {
+    const int64_t bytes = stored_bytes(task.from.spec) + stored_bytes(task.to);
+    operation.bytes += bytes;
+    if (std::exchange(largest, std::max(largest, bytes)) >= bytes) continue;
+    operation.types = type_name(task.from.spec);
+    operation.output_type = type_name(task.to);
+  }
+  return operation;
+}
+
 }  // namespace
 
 void recode(std::span<const RecodeTask> tasks, const RecodeOptions& options,
             const Context& context) {
-  Recoder(tasks, options).run(context);
+  const TracedCall call(context, [&] { return describe_tasks(tasks); });
+  Recoder(tasks, options).run(call.context());
 }
 
 }  // namespace nibblas
