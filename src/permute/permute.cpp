@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "core/views.h"
+#include "formats/traced_call.h"
 #include "permute/move.h"
 
 namespace nibblas {
@@ -29,7 +30,9 @@ Dims permuted_shape(const Dims& shape, const Dims& axes) {
 }
 
 void permute(const TensorView& x, const Dims& axes, const MutableTensorView& out,
-             const Context& context) {
+             const Context& given) {
+  const TracedCall call(given, "permute", x, out);
+  const Context& context = call.context();
   const Footprint input = check_view(x, "x");
   if (out.dtype != x.dtype) {
     fail<TypeError>("out is {} but x is {}: permute does not convert", name(out.dtype),
