@@ -8,6 +8,10 @@ target_link_libraries(permute-benchmark PRIVATE nibblas::nibblas streaming-copy 
 add_executable(quantize-benchmark quantize.cpp)
 target_link_libraries(quantize-benchmark PRIVATE nibblas::nibblas streaming-copy fmt::fmt)
 
+add_executable(tune-benchmark tune.cpp)
+target_include_directories(tune-benchmark PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(tune-benchmark PRIVATE nibblas::nibblas fmt::fmt)
+
 find_package(dnnl 3 CONFIG QUIET)
 if(dnnl_FOUND)
   add_library(onednn-peer STATIC onednn.cpp)

@@ -12,6 +12,7 @@ add_executable(nibblas-cli
   location.cpp
   main.cpp
   matmul.cpp
+  model.cpp
   output.cpp
   permute.cpp
   product.cpp
@@ -21,6 +22,7 @@ add_executable(nibblas-cli
   recode_job.cpp
   sample.cpp
   text.cpp
+  tune.cpp
 )
 set_target_properties(nibblas-cli PROPERTIES OUTPUT_NAME nibblas)
 target_link_libraries(nibblas-cli PRIVATE nibblas::nibblas CLI11::CLI11 ${nibblas_fmt})

@@ -21,7 +21,7 @@ int main(int argc, char** argv) {
       {"quantize", make_quantize}, {"dequantize", make_dequantize}, {"convert", make_convert},
       {"permute", make_permute},   {"inspect", make_inspect},       {"matmul", make_matmul},
       {"sample", make_sample},     {"compare", make_compare},       {"bench", make_bench},
-      {"info", make_info},
+      {"tune", make_tune},         {"model", make_model},           {"info", make_info},
   };
   try {
     const int status = run_command_line(kCommands, argc, argv);

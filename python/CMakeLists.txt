@@ -5,11 +5,14 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   bindings/array.cpp
+  bindings/ascend.cpp
   bindings/blocks.cpp
   bindings/matmul.cpp
   bindings/module.cpp
   bindings/operators.cpp
   bindings/permute.cpp
+  bindings/profile.cpp
+  bindings/tune.cpp
 )
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(_core PRIVATE nibblas::nibblas ${nibblas_fmt})

@@ -1,6 +1,16 @@
 add_library(nibblas ${nibblas_linkage}
+  ascend/advise.cpp
   ascend/chips.cpp
+  ascend/costs.cpp
+  ascend/parameters.cpp
   ascend/permute.cpp
+  ascend/pipeline.cpp
+  ascend/predict.cpp
+  ascend/propose.cpp
+  ascend/report.cpp
+  ascend/schedule.cpp
+  ascend/source_text.cpp
+  ascend/traffic.cpp
   ascend/transpose_templates.cpp
   core/cgroup.cpp
   core/context.cpp
@@ -18,12 +28,14 @@ add_library(nibblas ${nibblas_linkage}
   formats/code_table.cpp
   formats/matrix.cpp
   formats/slice.cpp
+  formats/traced_call.cpp
   io/checkpoint.cpp
   io/checkpoint_writer.cpp
   io/file.cpp
   io/json.cpp
   io/npy.cpp
   io/npy_header.cpp
+  io/reports.cpp
   io/safetensors.cpp
   io/safetensors_header.cpp
   io/stored.cpp
@@ -44,15 +56,18 @@ add_library(nibblas ${nibblas_linkage}
   matmul/kernel_table.cpp
   matmul/kernels/portable.cpp
   matmul/matmul.cpp
+  matmul/operation.cpp
   matmul/packed.cpp
   matmul/plan.cpp
   matmul/prepack.cpp
   matmul/source.cpp
   matmul/stack.cpp
   matmul/survey.cpp
+  matmul/tile_cost.cpp
   matmul/tile_loop.cpp
   matmul/tile_worker.cpp
   matmul/tiling.cpp
+  matmul/tuned.cpp
   matmul/values.cpp
   permute/axes.cpp
   permute/elements.cpp
@@ -68,6 +83,9 @@ add_library(nibblas ${nibblas_linkage}
   permute/tile.cpp
   permute/tiles.cpp
   permute/tiling.cpp
+  profile/profile.cpp
+  profile/recorder.cpp
+  profile/tables.cpp
   quantize/block_scales.cpp
   quantize/cast.cpp
   quantize/decode.cpp
@@ -95,6 +113,14 @@ add_library(nibblas ${nibblas_linkage}
   sample/compare.cpp
   sample/draw.cpp
   sample/exactness.cpp
+  tune/candidates.cpp
+  tune/cases.cpp
+  tune/chip.cpp
+  tune/cpu.cpp
+  tune/search.cpp
+  tune/store.cpp
+  tune/table.cpp
+  tune/workload.cpp
 )
 add_library(nibblas::nibblas ALIAS nibblas)
 

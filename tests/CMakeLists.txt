@@ -6,6 +6,7 @@ add_executable(nibblas-spot-check support/spot_check.cpp)
 target_link_libraries(nibblas-spot-check PRIVATE nibblas-reference)
 
 add_executable(nibblas-tests
+  ascend/model_test.cpp
   ascend/permute_test.cpp
   core/machine_test.cpp
   core/tensor_test.cpp
@@ -23,11 +24,13 @@ add_executable(nibblas-tests
   permute/move_test.cpp
   permute/plan_test.cpp
   quantize/paths_test.cpp
+  profile/profile_test.cpp
   quantize/quantize_test.cpp
   sample/sample_test.cpp
   support/any_operand.cpp
   support/block_reference.cpp
   support/operands.cpp
+  tune/tune_test.cpp
 )
 target_include_directories(nibblas-tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(nibblas-tests PRIVATE nibblas::nibblas nibblas-reference GTest::gmock_main)

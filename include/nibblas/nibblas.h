@@ -1,6 +1,7 @@
 #pragma once
 
 #include "nibblas/ascend.h"
+#include "nibblas/ascend_model.h"
 #include "nibblas/block_tensor.h"
 #include "nibblas/checkpoint.h"
 #include "nibblas/compare.h"
@@ -12,6 +13,7 @@
 #include "nibblas/matmul.h"
 #include "nibblas/npy.h"
 #include "nibblas/permute.h"
+#include "nibblas/profile.h"
 #include "nibblas/quantize.h"
 #include "nibblas/recode.h"
 #include "nibblas/recode_plan.h"
@@ -23,3 +25,5 @@
 #include "nibblas/tiling.h"
 #include "nibblas/timing.h"
 #include "nibblas/trace.h"
+#include "nibblas/tune.h"
+#include "nibblas/tuning_table.h"

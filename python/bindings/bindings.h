@@ -93,9 +93,12 @@ TensorView view_codes(const Array& bytes, DType dtype, const Dims& shape, std::s
 TensorView code_bytes(const TensorView& codes);
 
 void bind_array(nb::module_& module);
+void bind_ascend(nb::module_& module);
 void bind_blocks(nb::module_& module);
 void bind_matmul(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_permute(nb::module_& module);
+void bind_profile(nb::module_& module);
+void bind_tune(nb::module_& module);
 
 }  // namespace nibblas::python

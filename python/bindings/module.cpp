@@ -29,8 +29,11 @@ NB_MODULE(_core, module) {
   });
 
   python::bind_array(module);
+  python::bind_ascend(module);
   python::bind_blocks(module);
   python::bind_matmul(module);
   python::bind_operators(module);
   python::bind_permute(module);
+  python::bind_profile(module);
+  python::bind_tune(module);
 }

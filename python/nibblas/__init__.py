@@ -8,12 +8,15 @@ import importlib
 from types import ModuleType
 
 from . import _core
+from . import _core, ascend
 from ._block_tensor import BlockTensor
 from ._layouts import from_gguf, from_nz, to_gguf, to_nz
 from ._matmul import Prepacked, grouped_matmul, matmul, pack
 from ._packed_tensor import PackedTensor
 from ._permute import PermutePlan, permute
+from ._profile import Profile, profile
 from ._quantize import cast, dequantize, quantize
+from ._tune import TuneCase, TuneReport, tune
 
 __version__: str = _core.version
 
@@ -25,6 +28,10 @@ __all__ = [
     "PackedTensor",
     "PermutePlan",
     "Prepacked",
+    "Profile",
+    "TuneCase",
+    "TuneReport",
+    "ascend",
     "cast",
     "dequantize",
     "from_gguf",
@@ -33,9 +40,11 @@ __all__ = [
     "matmul",
     "pack",
     "permute",
+    "profile",
     "quantize",
     "to_gguf",
     "to_nz",
+    "tune",
 ]
 
 
