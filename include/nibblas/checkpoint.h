@@ -18,7 +18,8 @@ struct Shard {
 };
 
 struct Checkpoint {
-  std::filesystem::path path;         ///< As it was given.
+  std::filesystem::path path;  ///< As it was given.
+  Mapping mapping = Mapping::read_only;
   std::vector<StoredTensor> tensors;  ///< Shard after shard.
   std::vector<Shard> shards;
   std::filesystem::path index;  ///< Empty if there is none.
@@ -31,7 +32,7 @@ struct Checkpoint {
 };
 
 /// Maps a safetensors file, the shards that a .json index lists, or those of a folder.
-Checkpoint open_checkpoint(const std::filesystem::path& path);
+Checkpoint open_checkpoint(const std::filesystem::path& path, Mapping mapping = Mapping::read_only);
 
 /// Writes a checkpoint with the names, shards and metadata of `like`, in which tensor i has
 /// specs[i], and `fill` gives it its bytes through sink i. A path that ends in .safetensors gets

@@ -9,10 +9,13 @@
 
 namespace nibblas {
 
-/// A regular file, mapped read-only. Copies share the mapping.
+/// Writes to a copy-on-write mapping stay in the process, and never reach the file.
+enum class Mapping : uint8_t { read_only, copy_on_write };
+
+/// A regular file, mapped. Copies share the mapping.
 class MappedFile {
  public:
-  explicit MappedFile(const std::filesystem::path& path);
+  explicit MappedFile(const std::filesystem::path& path, Mapping mapping = Mapping::read_only);
 
   const uint8_t* data() const { return mapping_.get(); }
   int64_t size() const { return size_; }
@@ -35,7 +38,7 @@ class SharedBytes {
   SharedBytes part(int64_t offset, int64_t size) const;
 
   /// If the bytes are mapped, takes their pages out of the process's resident memory. They stay
-  /// readable.
+  /// readable, but writes to a copy-on-write mapping are lost, up to 2 MiB around them too.
   void evict() const;
 
  private:

@@ -20,7 +20,7 @@ using Listing = std::map<std::string, std::set<std::string>>;
 
 /// Returns the shard's tensors.
 std::span<const StoredTensor> add_shard(Checkpoint& checkpoint, const fs::path& path) {
-  const MappedFile file(path);
+  const MappedFile file(path, checkpoint.mapping);
   Safetensors shard = reading(path.string(), [&] { return parse_safetensors(file); });
   checkpoint.shards.push_back({path, std::move(shard.metadata), shard.tensors.size()});
   std::ranges::move(shard.tensors, std::back_inserter(checkpoint.tensors));
@@ -104,9 +104,10 @@ std::vector<fs::path> Checkpoint::files() const {
   return paths;
 }
 
-Checkpoint open_checkpoint(const fs::path& path) {
+Checkpoint open_checkpoint(const fs::path& path, Mapping mapping) {
   Checkpoint checkpoint;
   checkpoint.path = path;
+  checkpoint.mapping = mapping;
   std::error_code unreadable;
   if (fs::is_directory(path, unreadable)) {
     add_folder(checkpoint, path);

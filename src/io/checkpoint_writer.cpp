@@ -1,36 +1,16 @@
+#include "io/checkpoint_writer.h"
+
 #include <list>
 #include <set>
 
 #include "io/checkpoint_folder.h"
 #include "io/json.h"
 #include "io/stored_form.h"
-#include "nibblas/checkpoint.h"
 
 namespace nibblas {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// The files to write, as a checkpoint without tensors. Its path is their folder, if they have one.
-Checkpoint lay_out(const fs::path& path, const Checkpoint& like) {
-  Checkpoint out;
-  if (path.extension() == kShardEnding) {
-    out.shards.push_back({path, {}, like.tensors.size()});
-    for (const Shard& shard : like.shards) {
-      out.shards.front().metadata.insert(shard.metadata.begin(), shard.metadata.end());
-    }
-    return out;
-  }
-  const bool names_index = path.extension() == ".json";
-  out.path = !names_index ? path : path.has_parent_path() ? path.parent_path() : ".";
-  out.shards = like.shards;
-  for (Shard& shard : out.shards) shard.path = out.path / shard.path.filename();
-  if (names_index || !like.index.empty()) {
-    out.index = out.path / (names_index ? path : like.index).filename();
-  }
-  out.index_metadata = like.index_metadata;
-  return out;
-}
 
 /// Shards left from another checkpoint would be read as part of this one.
 void check_no_strangers(const Checkpoint& out) {
@@ -66,7 +46,7 @@ std::string index_text(const Checkpoint& out, std::span<const NamedSpec> tensors
 }
 
 void write_files(const Checkpoint& out, std::span<const NamedSpec> tensors,
-                 const std::function<void(std::span<const TensorSink>)>& fill) {
+                 const SideFiles& side_files, const Fill& fill) {
   std::list<OutputFile> files;
   std::vector<TensorSink> sinks;
   for (const Shard& shard : out.shards) {
@@ -79,33 +59,68 @@ void write_files(const Checkpoint& out, std::span<const NamedSpec> tensors,
     const std::string text = index_text(out, tensors);
     files.emplace_back(out.index).write(text.data(), std::ssize(text));
   }
+  for (const auto& [name, text] : side_files) {
+    files.emplace_back(out.path / name).write(text.data(), std::ssize(text));
+  }
   for (OutputFile& file : files) file.commit();
 }
 
 }  // namespace
 
-void write_checkpoint(const fs::path& path, const Checkpoint& like,
-                      std::span<const TensorSpec> specs,
-                      const std::function<void(std::span<const TensorSink>)>& fill) {
+Checkpoint lay_out(const fs::path& path, const Checkpoint& like) {
+  Checkpoint out;
+  if (path.extension() == kShardEnding) {
+    out.shards.push_back({path, {}, like.tensors.size()});
+    for (const Shard& shard : like.shards) {
+      out.shards.front().metadata.insert(shard.metadata.begin(), shard.metadata.end());
+    }
+    return out;
+  }
+  const bool names_index = path.extension() == ".json";
+  out.path = !names_index ? path : path.has_parent_path() ? path.parent_path() : ".";
+  out.shards = like.shards;
+  for (Shard& shard : out.shards) shard.path = out.path / shard.path.filename();
+  if (names_index || !like.index.empty()) {
+    out.index = out.path / (names_index ? path : like.index).filename();
+  }
+  out.index_metadata = like.index_metadata;
+  return out;
+}
+
+std::vector<NamedSpec> named_like(const Checkpoint& like, std::span<const TensorSpec> specs) {
   if (specs.size() != like.tensors.size()) {
     fail("there are {} specs for {} tensors", specs.size(), like.tensors.size());
   }
   std::vector<NamedSpec> tensors(specs.size());
   for (size_t i = 0; i < specs.size(); ++i) tensors[i] = {like.tensors[i].name, specs[i]};
-  check_names_differ(tensors);
+  return tensors;
+}
 
-  const Checkpoint out = lay_out(path, like);
+void check_no_input_is_replaced(const Checkpoint& out, const Checkpoint& like) {
   const std::vector<fs::path> inputs = like.files();
   for (const fs::path& file : out.files()) check_not_an_input(file, inputs);
+}
+
+void write_laid_out(const Checkpoint& out, std::span<const NamedSpec> tensors,
+                    const SideFiles& side_files, const Fill& fill) {
+  check_names_differ(tensors);
   std::error_code ignored;
   const bool folder_exists = fs::exists(out.path, ignored);
   if (folder_exists) check_no_strangers(out);
   try {
-    write_files(out, tensors, fill);
+    write_files(out, tensors, side_files, fill);
   } catch (...) {
     if (!folder_exists) fs::remove(out.path, ignored);
     throw;
   }
+}
+
+void write_checkpoint(const fs::path& path, const Checkpoint& like,
+                      std::span<const TensorSpec> specs, const Fill& fill) {
+  const std::vector<NamedSpec> tensors = named_like(like, specs);
+  const Checkpoint out = lay_out(path, like);
+  check_no_input_is_replaced(out, like);
+  write_laid_out(out, tensors, {}, fill);
 }
 
 }  // namespace nibblas

@@ -32,7 +32,7 @@ fs::path staging_name(const fs::path& target) {
 
 }  // namespace
 
-MappedFile::MappedFile(const fs::path& path) {
+MappedFile::MappedFile(const fs::path& path, Mapping mapping) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) fail_to("read", path, errno);
   if (S_ISDIR(status.st_mode)) fail_to("read", path, EISDIR);
@@ -42,7 +42,8 @@ MappedFile::MappedFile(const fs::path& path) {
 
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) fail_to("read", path, errno);
-  void* address = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  const int protection = PROT_READ | (mapping == Mapping::copy_on_write ? PROT_WRITE : 0);
+  void* address = mmap(nullptr, size_, protection, MAP_PRIVATE | MAP_NORESERVE, descriptor, 0);
   const int error = errno;
   close(descriptor);
   if (address == MAP_FAILED) fail_to("map", path, error);
