@@ -20,6 +20,7 @@ class Dequantize : public Command {
   }
 
   int run() override {
+    job_.joins_parts = true;
     job_.run([&](auto tensors) { return plan_dequantize(tensors, dtype_, job_.selection); });
     return 0;
   }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <memory>
 
+#include "nibblas/model.h"
 #include "nibblas/npy.h"
 #include "raw.h"
 #include "text.h"
@@ -55,7 +56,7 @@ StoredTensor Inputs::open_described(const Location& location, std::optional<DTyp
   if (location.kind == FileKind::npy)
     return open_npy(files_.emplace_back(location.path), byte_dtype);
   const Checkpoint checkpoint = open_remembered(location);
-  if (location.tensor) return checkpoint.at(*location.tensor);
+  if (location.tensor) return find_tensor(checkpoint, *location.tensor);
   if (checkpoint.tensors.empty()) throw ValueError(location.text + " holds no tensor");
   if (checkpoint.tensors.size() > 1) {
     throw ValueError(fmt::format("{0} holds {1} tensors: name one, as in {0}:{2}", location.text,

@@ -4,6 +4,8 @@
 
 #include "commands.h"
 #include "inputs.h"
+#include "nibblas/error.h"
+#include "nibblas/model.h"
 #include "nibblas/recode.h"
 #include "text.h"
 
@@ -53,6 +55,27 @@ class Inspect : public Command {
       fmt::print("metadata {}: {}\n", printable(key), printable(value));
     }
     print_tensors(checkpoint.tensors);
+    print_joined(checkpoint);
+  }
+
+  /// A shard may well lack parts that the next one holds, so that is no error here.
+  void print_joined(const Checkpoint& checkpoint) const {
+    std::vector<StoredTensor> joined;
+    try {
+      joined = join_parts(checkpoint).tensors;
+    } catch (const FileError& error) {
+      fmt::print("note: {}\n", printable(error.what()));
+    }
+    std::set<std::string_view> described;
+    for (const StoredTensor& tensor : checkpoint.tensors) {
+      if (std::holds_alternative<BlockSpec>(tensor.spec)) described.insert(tensor.name);
+    }
+    std::erase_if(joined, [&](const StoredTensor& tensor) {
+      return !std::holds_alternative<BlockSpec>(tensor.spec) || described.contains(tensor.name);
+    });
+    if (joined.empty()) return;
+    fmt::print("by their names, these make {}:\n", counted(joined.size(), "block tensor"));
+    print_tensors(joined);
   }
 
   void print_tensors(std::span<const StoredTensor> tensors) const {

@@ -12,6 +12,7 @@ class Quantize : public Command {
     flags.describe(
         "Quantize a tensor or a checkpoint, and report the error",
         "nibblas quantize model.safetensors --format mxfp4 --output model-mxfp4.safetensors\n"
+        "  nibblas quantize model/ --format nvfp4 --convention compressed-tensors --output out/\n"
         "  nibblas quantize x.bin --dtype bf16 --shape 256x1024 --format mxfp8 --preset ascend \\\n"
         "    --layout ascend --output codes.bin --output-scale scales.bin");
     job_.input.declare_dense(flags);
@@ -28,6 +29,9 @@ class Quantize : public Command {
                 parse_dtype);
     flags.toggle("--saturate", "With --cast: overflow gives the largest finite value",
                  job_.options.cast.saturate);
+    flags.value("--convention", "NAME",
+                "Write a model as compressed-tensors, gpt-oss or nibblas loads it, with its config",
+                job_.convention, parse_convention);
     job_.declare(flags);
   }
 
@@ -35,7 +39,9 @@ class Quantize : public Command {
     if (format_.has_value() == cast_.has_value())
       throw ValueError("give either --format or --cast");
     const TensorSpec target = format_ ? TensorSpec(block_target()) : cast_target();
-    job_.run([&](auto tensors) { return plan_quantize(tensors, target, job_.selection); });
+    job_.run([&](auto tensors) {
+      return plan_quantize(tensors, target, job_.selection, job_.convention);
+    });
     return 0;
   }
 
@@ -86,7 +92,7 @@ class Quantize : public Command {
   DenseSpec cast_target() const {
     const QuantizeOptions& options = job_.options.quantize;
     if (axis_ || layout_ || scale_order_ || global_scale_ || options.rule || options.rounding ||
-        options.preset || options.scale_alg || options.dst_type_max) {
+        options.preset || options.scale_alg || options.dst_type_max || job_.convention) {
       throw ValueError("--cast has no blocks or scales, and takes only --saturate");
     }
     return {*cast_, {}};

@@ -23,7 +23,8 @@ std::string describe(const Deviation& deviation) {
 
 std::string describe(const Step& step, const std::optional<Deviation>& deviation) {
   if (!step.left_because.empty()) return "left: " + step.left_because;
-  return "to " + type_name(step.to) + (deviation ? ", " + describe(*deviation) : "");
+  return "to " + type_name(step.to) + (step.transposes ? ", transposed" : "") +
+         (deviation ? ", " + describe(*deviation) : "");
 }
 
 /// Prints a line for each tensor, and returns the deviation of them all.
@@ -32,7 +33,8 @@ std::optional<Deviation> recode_and_report(const RecodeJob& job,
                                            const RecodePlan& plan,
                                            std::span<const TensorSink> sinks) {
   std::vector<RecodeTask> tasks(tensors.size());
-  for (size_t i = 0; i < tasks.size(); ++i) tasks[i] = {tensors[i], plan[i].to, sinks[i]};
+  for (size_t i = 0; i < tasks.size(); ++i)
+    tasks[i] = {tensors[i], plan[i].to, sinks[i], plan[i].transposes};
   const size_t width = name_width(tensors);
   ProgressBar bar(total_bytes(tensors));
   std::optional<Deviation> total;
@@ -51,14 +53,24 @@ std::optional<Deviation> recode_and_report(const RecodeJob& job,
 }
 
 /// Shards may go to a folder that is not there yet, whose name looks like a raw file's.
-bool is_for_whole_checkpoint(const InputFlags& input, const OutputFlags& output) {
+bool is_for_whole_checkpoint(const RecodeJob& job) {
+  const InputFlags& input = job.input;
+  const OutputFlags& output = job.output;
   if (!input.file.is_whole_checkpoint() || input.scales || output.splits_parts()) return false;
   return output.file.is_whole_checkpoint() ||
-         (input.file.kind == FileKind::sharded && output.file.kind == FileKind::raw);
+         ((input.file.kind == FileKind::sharded || job.convention) &&
+          output.file.kind == FileKind::raw);
+}
+
+ModelOptions model_options(const RecodeJob& job, Convention convention) {
+  if (job.output.file.kind == FileKind::safetensors) return {convention};
+  const std::filesystem::path input = absolute(job.input.file.path);
+  return {convention, is_directory(input) ? input : input.parent_path()};
 }
 
 void run_on_checkpoint(const RecodeJob& job, const Planner& planner) {
-  const Checkpoint checkpoint = Inputs().open_whole(job.input.file);
+  Checkpoint checkpoint = Inputs().open_whole(job.input.file);
+  if (job.joins_parts || job.convention) checkpoint = join_parts(std::move(checkpoint));
   const std::vector<StoredTensor>& tensors = checkpoint.tensors;
   const RecodePlan plan = planner(tensors);
   std::vector<TensorSpec> specs;
@@ -71,9 +83,14 @@ void run_on_checkpoint(const RecodeJob& job, const Planner& planner) {
     ++recoded;
   }
   std::optional<Deviation> total;
-  write_checkpoint(job.output.file.path, checkpoint, specs, [&](std::span<const TensorSink> sinks) {
+  const auto fill = [&](std::span<const TensorSink> sinks) {
     total = recode_and_report(job, tensors, plan, sinks);
-  });
+  };
+  if (job.convention) {
+    write_model(job.output.file.path, checkpoint, specs, model_options(job, *job.convention), fill);
+  } else {
+    write_checkpoint(job.output.file.path, checkpoint, specs, fill);
+  }
   fmt::print("{} done and {} left{}\n", counted(recoded, "tensor"), plan.size() - recoded,
              total ? "; in all, " + describe(*total) : "");
   fmt::print("wrote {}, {}\n", job.output.file.text, describe_size(bytes));
@@ -98,7 +115,9 @@ void RecodeJob::declare(Flags& flags) {
 }
 
 void RecodeJob::run(const Planner& planner) const {
-  (is_for_whole_checkpoint(input, output) ? run_on_checkpoint : run_on_tensor)(*this, planner);
+  if (is_for_whole_checkpoint(*this)) return run_on_checkpoint(*this, planner);
+  if (convention) throw ValueError("--convention is for a whole checkpoint, in and out");
+  run_on_tensor(*this, planner);
 }
 
 }  // namespace nibblas::cli

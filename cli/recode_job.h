@@ -23,6 +23,10 @@ struct RecodeJob {
   Selection selection;
   RecodeOptions options;
   Context context;
+  /// Whether other producers' parts are read as block tensors.
+  bool joins_parts = false;
+  /// If set, a whole checkpoint is written as a model in it.
+  std::optional<Convention> convention;
 };
 
 }  // namespace nibblas::cli

@@ -26,12 +26,14 @@ struct Deviation {
   double relative_rms() const;
 };
 
-/// `to` has the shape of `from`. The two say whether the task quantizes, dequantizes, casts,
-/// changes the scale layout or copies.
+/// `to` has the shape of `from`, or of its transpose. The two say whether the task quantizes,
+/// dequantizes, casts, changes the scale layout or copies.
 struct RecodeTask {
   StoredTensor from;
   TensorSpec to;
   TensorSink sink;
+  /// `from` is dense, and its last two axes are exchanged on the way, a whole matrix at a time.
+  bool transposes = false;
 };
 
 struct RecodeOptions {

@@ -1,6 +1,7 @@
 #include "recode/piece_recoder.h"
 
 #include "nibblas/layouts.h"
+#include "nibblas/permute.h"
 #include "recode/measure.h"
 
 namespace nibblas {
@@ -37,6 +38,16 @@ const StoredTensor& PieceRecoder::recode(const StoredTensor& input, const Tensor
     output_.parts[kScales] = scales;
   }
   return output_;
+}
+
+StoredTensor PieceRecoder::transposed(const StoredTensor& input, const Context& context) {
+  const TensorView from = input.dense();
+  Dims axes;
+  for (int axis = 0; axis < from.rank(); ++axis) axes.push_back(axis);
+  const MutableTensorView to(transposed_.at_least(stored_bytes(input.spec)), from.dtype,
+                             from.shape.transposed());
+  permute(from, axes.transposed(), to, context);
+  return stored(input.name, to);
 }
 
 Deviation PieceRecoder::deviation(const StoredTensor& input, const Context& context) {

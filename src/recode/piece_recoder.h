@@ -14,12 +14,16 @@ class PieceRecoder {
                              const QuantizeOptions& quantize_options,
                              const CastOptions& cast_options, const Context& context);
 
+  /// A dense piece with its last two axes exchanged.
+  StoredTensor transposed(const StoredTensor& input, const Context& context);
+
   /// Of the last result from its input.
   Deviation deviation(const StoredTensor& input, const Context& context);
 
  private:
   StoredTensor output_;
   std::array<PieceBuffer, 3> parts_;
+  PieceBuffer transposed_;
   PieceBuffer before_;
   PieceBuffer after_;
 };

@@ -68,9 +68,11 @@ int64_t element_offset(const DenseSpec& spec, const Piece& piece) {
 
 }  // namespace
 
-Pieces::Pieces(std::span<const TensorSpec> specs)
+Pieces::Pieces(std::span<const TensorSpec> specs, bool whole_matrices)
     : shape_(shape_of(specs.front())), largest_(shape_) {
-  const Dims steps = common_steps(specs);
+  Dims steps = common_steps(specs);
+  while (whole_matrices && steps.size() > shape_.size() - 2)
+    steps = steps.without(steps.size() - 1);
   if (element_count(shape_) <= kPieceElements) return;
   const Dims inner = contiguous_strides(DType::uint8, shape_);
   for (int axis = 0; axis < steps.size(); ++axis) {

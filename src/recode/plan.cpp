@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "core/check.h"
+#include "io/conventions.h"
 #include "nibblas/recode.h"
 #include "nibblas/recode_plan.h"
 #include "recode/pieces.h"
@@ -101,10 +102,50 @@ std::string reason_in_shape(const Dims& shape, const TensorSpec& target) {
   return length < block_size(block->format) ? "shorter than a block" : "";
 }
 
+/// Other models that fuse their experts have no bias, and keep K last.
+bool is_dense_gpt_oss_experts(const StoredTensor& tensor, std::span<const StoredTensor> tensors) {
+  return names_fused_experts(tensor.name) && shape_of(tensor.spec).size() == 3 &&
+         std::ranges::count(tensors, tensor.name + "_bias", &StoredTensor::name) > 0;
+}
+
+/// Some options would have every tensor left, which the first one's own reason might not show.
+void check_can_hold(Convention convention, BlockSpec target) {
+  target.shape = {2, block_size(target.format)};
+  target.axis = -1;
+  if (target.global_scope == GlobalScope::expert) target.global_scope = GlobalScope::tensor;
+  const std::string reason = obstacle(convention, "weight", target);
+  if (!reason.empty()) fail("the {} convention has no tensor that is {}", name(convention), reason);
+}
+
+Step fit_to(Convention convention, const StoredTensor& tensor, BlockSpec to, bool transposes) {
+  if (convention == Convention::gpt_oss && !transposes &&
+      !matches("*.mlp[12]_weight", tensor.name)) {
+    return leave(tensor, "not the weight of gpt-oss's experts");
+  }
+  if (transposes && to.blocked_axis() == 2) {
+    to.shape = to.shape.transposed();
+  } else {
+    transposes = false;
+  }
+  const std::string reason = obstacle(convention, tensor.name, to);
+  if (!reason.empty()) return leave(tensor, reason);
+  return {recode_to(tensor, to).to, "", transposes};
+}
+
 }  // namespace
 
+std::string_view role_left_by_default(const std::string& name) {
+  for (const Role& role : kLeftByDefault) {
+    if (matches(role.pattern, name)) return role.name;
+  }
+  return "";
+}
+
 RecodePlan plan_quantize(std::span<const StoredTensor> tensors, const TensorSpec& target,
-                         const Selection& selection) {
+                         const Selection& selection, std::optional<Convention> convention) {
+  if (convention && std::holds_alternative<BlockSpec>(target)) {
+    check_can_hold(*convention, std::get<BlockSpec>(target));
+  }
   return make_plan(tensors, selection, [&](const StoredTensor& tensor) {
     if (!is_wide_float(tensor.spec)) {
       return leave(tensor, has_float_values(tensor.spec) ? "already quantized"
@@ -112,11 +153,8 @@ RecodePlan plan_quantize(std::span<const StoredTensor> tensors, const TensorSpec
     }
     const Dims& shape = shape_of(tensor.spec);
     if (tensors.size() > 1 && std::ranges::count(selection.include, tensor.name) == 0) {
-      for (const Role& role : kLeftByDefault) {
-        if (selection.include.empty() && matches(role.pattern, tensor.name)) {
-          return leave(tensor, role.name);
-        }
-      }
+      const std::string role(role_left_by_default(tensor.name));
+      if (selection.include.empty() && !role.empty()) return leave(tensor, role);
       const std::string reason = reason_in_shape(shape, target);
       if (!reason.empty()) return leave(tensor, reason);
     }
@@ -126,7 +164,8 @@ RecodePlan plan_quantize(std::span<const StoredTensor> tensors, const TensorSpec
     if (block != nullptr && block->global_scope == GlobalScope::expert && shape.size() < 3) {
       block->global_scope = GlobalScope::tensor;
     }
-    return recode_to(tensor, to);
+    if (block == nullptr || !convention) return recode_to(tensor, to);
+    return fit_to(*convention, tensor, *block, is_dense_gpt_oss_experts(tensor, tensors));
   });
 }
 

@@ -53,16 +53,26 @@ bool can_recode(const TensorSpec& from, const TensorSpec& to) {
          from_block->global_scope == to_block->global_scope;
 }
 
+/// What a piece of the output is made from.
+StoredTensor source_of(const RecodeTask& task, Piece piece) {
+  if (task.transposes) piece.shape = piece.shape.transposed();
+  return piece_of(task.from, piece);
+}
+
 /// A copy is one step. Any other task has a step for each piece, after another for each if its
 /// global scales must be found first.
 struct TaskState {
   TaskState(const RecodeTask& task, const QuantizeOptions& options, int64_t first)
       : begin(first), first_write(first), end(first + 1) {
-    const TensorSpec& from = task.from.spec;
-    if (to_string(from) == to_string(task.to)) return;
+    TensorSpec from = task.from.spec;
+    if (task.transposes) {
+      from = with_shape(from, task.from.dense().shape.transposed());
+    } else if (to_string(from) == to_string(task.to)) {
+      return;
+    }
     if (!can_recode(from, task.to))
       fail("{} cannot become {}", to_string(from), to_string(task.to));
-    pieces.emplace(std::array{from, task.to});
+    pieces.emplace(std::array{from, task.to}, task.transposes);
     const auto* dense = std::get_if<DenseSpec>(&from);
     if (const auto* block = std::get_if<BlockSpec>(&task.to);
         block != nullptr && dense != nullptr) {
@@ -126,7 +136,7 @@ class Recoder {
 
   void find_largest(const RecodeTask& task, TaskState& state, int64_t step) {
     const Piece piece = (*state.pieces)[step - state.begin];
-    const StoredTensor input = piece_of(task.from, piece);
+    const StoredTensor input = source_of(task, piece);
     const float largest = largest_finite_magnitude(input.dense());
     if (!turns_.wait_for(step)) return;
     state.quantizing->note_largest(piece, largest);
@@ -136,7 +146,9 @@ class Recoder {
   void recode_piece(const RecodeTask& task, TaskState& state, int64_t step, PieceRecoder& recoder) {
     if (state.first_write > state.begin && !turns_.wait_for(state.first_write)) return;
     const Piece piece = (*state.pieces)[step - state.first_write];
-    const StoredTensor input = piece_of(task.from, piece);
+    const StoredTensor source = source_of(task, piece);
+    const StoredTensor input =
+        task.transposes ? recoder.transposed(source, piece_context_) : source;
     float global_scale = 0;
     const StoredTensor& output = recoder.recode(
         input, with_shape(task.to, piece.shape),
@@ -151,7 +163,7 @@ class Recoder {
       task.sink.at(part)(offsets[part], output.parts[part].span());
     }
     if (state.deviation) *state.deviation += deviation;
-    evictor_.done_with(input);
+    evictor_.done_with(source);
     if (options_.progress) options_.progress(stored_bytes(input.spec));
   }
 
