@@ -7,6 +7,7 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   bindings/array.cpp
   bindings/ascend.cpp
   bindings/blocks.cpp
+  bindings/checkpoints.cpp
   bindings/matmul.cpp
   bindings/module.cpp
   bindings/operators.cpp
@@ -25,7 +26,7 @@ else()
   set(package ${CMAKE_CURRENT_BINARY_DIR}/nibblas)
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
   file(MAKE_DIRECTORY ${package})
-  file(GLOB sources CONFIGURE_DEPENDS nibblas/*.py nibblas/*.pyi)
+  file(GLOB sources CONFIGURE_DEPENDS nibblas/*.py nibblas/*.pyi nibblas/torch)
   foreach(source ${sources})
     cmake_path(GET source FILENAME name)
     file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)

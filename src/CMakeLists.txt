@@ -31,8 +31,12 @@ add_library(nibblas ${nibblas_linkage}
   formats/traced_call.cpp
   io/checkpoint.cpp
   io/checkpoint_writer.cpp
+  io/conventions.cpp
   io/file.cpp
+  io/join_parts.cpp
   io/json.cpp
+  io/model.cpp
+  io/model_config.cpp
   io/npy.cpp
   io/npy_header.cpp
   io/reports.cpp

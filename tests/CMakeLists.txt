@@ -10,6 +10,7 @@ add_executable(nibblas-tests
   ascend/permute_test.cpp
   core/machine_test.cpp
   core/tensor_test.cpp
+  io/conventions_test.cpp
   io/file_test.cpp
   io/parsers_test.cpp
   io/stored_test.cpp

@@ -11,6 +11,7 @@
 #include "nibblas/layouts.h"
 #include "nibblas/machine.h"
 #include "nibblas/matmul.h"
+#include "nibblas/model.h"
 #include "nibblas/npy.h"
 #include "nibblas/permute.h"
 #include "nibblas/profile.h"

@@ -95,6 +95,7 @@ TensorView code_bytes(const TensorView& codes);
 void bind_array(nb::module_& module);
 void bind_ascend(nb::module_& module);
 void bind_blocks(nb::module_& module);
+void bind_checkpoints(nb::module_& module);
 void bind_matmul(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_permute(nb::module_& module);

@@ -31,6 +31,7 @@ NB_MODULE(_core, module) {
   python::bind_array(module);
   python::bind_ascend(module);
   python::bind_blocks(module);
+  python::bind_checkpoints(module);
   python::bind_matmul(module);
   python::bind_operators(module);
   python::bind_permute(module);

@@ -10,6 +10,7 @@ from types import ModuleType
 from . import _core
 from . import _core, ascend
 from ._block_tensor import BlockTensor
+from ._checkpoints import OpaqueTensor, load, save
 from ._layouts import from_gguf, from_nz, to_gguf, to_nz
 from ._matmul import Prepacked, grouped_matmul, matmul, pack
 from ._packed_tensor import PackedTensor
@@ -25,6 +26,7 @@ FORMATS: tuple[str, ...] = tuple(_core.formats())
 __all__ = [
     "FORMATS",
     "BlockTensor",
+    "OpaqueTensor",
     "PackedTensor",
     "PermutePlan",
     "Prepacked",
@@ -37,11 +39,13 @@ __all__ = [
     "from_gguf",
     "from_nz",
     "grouped_matmul",
+    "load",
     "matmul",
     "pack",
     "permute",
     "profile",
     "quantize",
+    "save",
     "to_gguf",
     "to_nz",
     "tune",
@@ -53,3 +57,7 @@ def __getattr__(name: str) -> ModuleType:
     if name == "dist":
         return importlib.import_module(".dist", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    """`nibblas.torch` is imported on first use, since it imports PyTorch."""
+    if name != "torch":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(".torch", __name__)
