@@ -1,0 +1,194 @@
+// QuantMatmulV5, QuantMatmulWeightNz and WeightQuantBatchMatmulV2, in their MX modes.
+
+#include "aclnnop/aclnn_quant_matmul_v5.h"
+#include "aclnnop/aclnn_quant_matmul_weight_nz.h"
+#include "aclnnop/aclnn_weight_quant_batch_matmul_v2.h"
+#include "mx_operand.h"
+#include "nibblas/matmul.h"
+
+namespace nibblas::aclnn {
+namespace {
+
+using enum DType;
+
+struct QuantMatmul {
+  const aclTensor* x1;
+  const aclTensor* x2;
+  const aclTensor* x1_scale;
+  const aclTensor* x2_scale;
+  const aclTensor* y_scale;
+  const aclTensor* x1_offset;
+  const aclTensor* x2_offset;
+  const aclTensor* y_offset;
+  const aclTensor* bias;
+  bool transpose_x1;
+  bool transpose_x2;
+  int64_t group_size;
+  const aclTensor* out;
+  bool weight_is_nz;
+};
+
+/// A field of 0 is deduced as the extent over the number of scales, padding included.
+void check_group_size(int64_t group_size, int64_t k) {
+  const int64_t along_k = group_size & 0xFFFF;
+  const int64_t along_n = group_size >> 16 & 0xFFFF;
+  const int64_t along_m = group_size >> 32 & 0xFFFF;
+  if (along_m > 1 || along_n > 1 || (along_k != 0 && along_k != kMxBlock)) {
+    fail("groupSize gives groups of [{}, {}, {}] along M, N and K, but MX has [1, 1, 32]", along_m,
+         along_n, along_k);
+  }
+  if (along_k == 0 && k % (2 * kMxBlock) != 0) {
+    fail("groupSize must give 32 along K, which cannot be deduced for K = {}", k);
+  }
+}
+
+void check_nz_rules(const MxOperand& a, const MxOperand& b) {
+  const Dims& shape = b.view.shape();
+  if (a.view.format == Format::mxfp8_e5m2 || b.view.format == Format::mxfp8_e5m2) {
+    fail<TypeError>("with NZ weights, x1 and x2 must be e4m3 or e2m1, not e5m2");
+  }
+  if (a.is_transposed) fail("with NZ weights, x1 must not be transposed");
+  const int64_t least_n = b.view.format == Format::mxfp4 && !b.is_transposed ? 3 : 2;
+  if (shape[b.view.axis] < 2 || shape.back() < least_n) {
+    fail("these NZ weights need a K of at least 2 and an N of at least {}, not {} and {}", least_n,
+         shape[b.view.axis], shape.back());
+  }
+}
+
+void check_a8w4_rules(const MxOperand& a, const MxOperand& b, bool weight_is_nz) {
+  if (a.is_transposed || !b.is_transposed) {
+    fail("e4m3 x e2m1 needs x1 stored as [M, K], and x2 as [N, K]");
+  }
+  const int64_t k = b.view.shape()[0];
+  const int64_t n = b.view.shape()[1];
+  if (k % 8 != 0) fail("e4m3 x e2m1 needs K to be a multiple of 8, not {}", k);
+  if (weight_is_nz && n % 8 != 0) fail("e4m3 x NZ e2m1 needs N to be a multiple of 8, not {}", n);
+}
+
+Argument bias_for(const aclTensor* tensor, const Argument& out, bool is_a8w4) {
+  const Argument bias = input(tensor, "bias");
+  const int64_t n = out.shape.back();
+  bias.check_dtype({is_a8w4 ? out.dtype : float32});
+  if (is_a8w4) {
+    bias.check_shape({{1, n}});
+  } else if (out.rank() > 3) {
+    bias.check_shape({{n}});
+  } else {
+    bias.check_shape({{n}, out.rank() == 2 ? Dims{1, n} : Dims{out.shape[0], 1, n}});
+  }
+  return bias;
+}
+
+void plan_quant_matmul(const QuantMatmul& call, Steps& steps) {
+  check_not_null({{"x1", call.x1}, {"x2", call.x2}, {"x2Scale", call.x2_scale}, {"out", call.out}});
+  check_mx_mode(call.x2_scale, "x2Scale");
+  if (call.x1_scale == nullptr) fail("the MX mode needs x1Scale");
+  check_left_out({{"yScale", call.y_scale},
+                  {"x1Offset", call.x1_offset},
+                  {"x2Offset", call.x2_offset},
+                  {"yOffset", call.y_offset}});
+  const Argument x1 = input(call.x1, "x1");
+  Argument x2 =
+      call.weight_is_nz ? unpacked(nz_argument(call.x2, "x2"), steps) : input(call.x2, "x2");
+  if (call.weight_is_nz && x1.dtype == e4m3) x2 = as_codes(x2);
+  const Argument out = output(call.out, "out");
+
+  const bool is_a8w4 = x1.dtype == e4m3 && x2.dtype == e2m1;
+  if (!is_a8w4) check_equal_widths(x1, x2);
+  x1.check_rank(2, is_a8w4 ? 2 : 6);
+  x2.check_rank(2, is_a8w4 ? 2 : 6);
+  const MxOperand a = mx_operand(x1, input(call.x1_scale, "x1Scale"), Side::left, call.transpose_x1,
+                                 ScaleLayout::ascend, steps);
+  const MxOperand b = mx_operand(x2, input(call.x2_scale, "x2Scale"), Side::right,
+                                 call.transpose_x2, ScaleLayout::ascend, steps);
+  out.check_dtype(is_a8w4 ? kShortFloats : kFloats);
+  out.check_shape({matmul_shape(a.view.shape(), b.view.shape())});
+  check_depth(a.view);
+  check_group_size(call.group_size, a.view.shape().back());
+  if (is_a8w4 || call.weight_is_nz) out.check_not_empty();
+  if (is_a8w4) check_a8w4_rules(a, b, call.weight_is_nz);
+  if (call.weight_is_nz) check_nz_rules(a, b);
+
+  MatmulOptions options;
+  if (call.bias != nullptr) options.bias = bias_for(call.bias, out, is_a8w4);
+  steps.push_back([=] { matmul(a.view, b.view, out, options); });
+}
+
+void plan_weight_matmul(const Argument& x, const Argument& weight, const Argument& scales,
+                        const aclTensor* bias_tensor, const Argument& y, Steps& steps) {
+  x.check_dtype(kShortFloats);
+  weight.check_dtype({e2m1});
+  for (const Argument* operand : {&x, &weight}) {
+    operand->check_rank(2, 2);
+    operand->check_not_empty();
+  }
+  if (x.is_transposed() && x.shape[0] > 1 && x.shape[1] > 1)
+    fail("x must not be a transposed view");
+  const MxOperand b = mx_operand(weight, scales, Side::right, false, ScaleLayout::plain, steps);
+  y.check_dtype({x.dtype});
+  y.check_shape({matmul_shape(x.shape, weight.shape)});
+
+  MatmulOptions options;
+  if (bias_tensor != nullptr) {
+    const Argument bias = input(bias_tensor, "biasOptional");
+    bias.check_dtype({x.dtype});
+    bias.check_shape({{y.shape[1]}, {1, y.shape[1]}});
+    options.bias = bias;
+  }
+  steps.push_back([=] { matmul(TensorView(x), b.view, y, options); });
+}
+
+}  // namespace
+}  // namespace nibblas::aclnn
+
+using namespace nibblas;
+using namespace nibblas::aclnn;
+
+aclnnStatus aclnnQuantMatmulV5GetWorkspaceSize(const aclTensor* x1, const aclTensor* x2,
+                                               const aclTensor* x1Scale, const aclTensor* x2Scale,
+                                               const aclTensor* yScale, const aclTensor* x1Offset,
+                                               const aclTensor* x2Offset, const aclTensor* yOffset,
+                                               const aclTensor* bias, bool transposeX1,
+                                               bool transposeX2, int64_t groupSize, aclTensor* out,
+                                               uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return prepare(__func__, workspaceSize, executor, [&](Steps& steps) {
+    plan_quant_matmul({x1, x2, x1Scale, x2Scale, yScale, x1Offset, x2Offset, yOffset, bias,
+                       transposeX1, transposeX2, groupSize, out, /*weight_is_nz=*/false},
+                      steps);
+  });
+}
+NIBBLAS_SECOND_PHASE(aclnnQuantMatmulV5)
+
+aclnnStatus aclnnQuantMatmulWeightNzGetWorkspaceSize(
+    const aclTensor* x1, const aclTensor* x2, const aclTensor* x1Scale, const aclTensor* x2Scale,
+    const aclTensor* yScale, const aclTensor* x1Offset, const aclTensor* x2Offset,
+    const aclTensor* yOffset, const aclTensor* bias, bool transposeX1, bool transposeX2,
+    int64_t groupSize, aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return prepare(__func__, workspaceSize, executor, [&](Steps& steps) {
+    plan_quant_matmul({x1, x2, x1Scale, x2Scale, yScale, x1Offset, x2Offset, yOffset, bias,
+                       transposeX1, transposeX2, groupSize, out, /*weight_is_nz=*/true},
+                      steps);
+  });
+}
+NIBBLAS_SECOND_PHASE(aclnnQuantMatmulWeightNz)
+
+aclnnStatus aclnnWeightQuantBatchMatmulV2GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* weight, const aclTensor* antiquantScale,
+    const aclTensor* antiquantOffsetOptional, const aclTensor* quantScaleOptional,
+    const aclTensor* quantOffsetOptional, const aclTensor* biasOptional, int antiquantGroupSize,
+    const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return prepare(__func__, workspaceSize, executor, [&](Steps& steps) {
+    check_not_null({{"x", x}, {"weight", weight}, {"antiquantScale", antiquantScale}, {"y", y}});
+    check_mx_mode(antiquantScale, "antiquantScale");
+    check_left_out({{"antiquantOffsetOptional", antiquantOffsetOptional},
+                    {"quantScaleOptional", quantScaleOptional},
+                    {"quantOffsetOptional", quantOffsetOptional}});
+    if (antiquantGroupSize != kMxBlock)
+      fail("antiquantGroupSize must be 32, not {}", antiquantGroupSize);
+    if (is_nz(weight->format)) fail_as_unimplemented("NZ weights under 16-bit activations");
+    plan_weight_matmul(input(x, "x"), as_codes(input(weight, "weight")),
+                       input(antiquantScale, "antiquantScale"), biasOptional, output(y, "y"),
+                       steps);
+  });
+}
+NIBBLAS_SECOND_PHASE(aclnnWeightQuantBatchMatmulV2)
