@@ -7,6 +7,7 @@ add_library(nibblas-aclnn SHARED
   dynamic_mx_quant.cpp
   grouped_matmul.cpp
   mx_matmul.cpp
+  per_group.cpp
   runtime.cpp
 )
 add_library(nibblas::aclnn ALIAS nibblas-aclnn)

@@ -1,10 +1,11 @@
-// QuantMatmulV5, QuantMatmulWeightNz and WeightQuantBatchMatmulV2, in their MX modes.
+// QuantMatmulV5, QuantMatmulWeightNz and WeightQuantBatchMatmulV2.
 
 #include "aclnnop/aclnn_quant_matmul_v5.h"
 #include "aclnnop/aclnn_quant_matmul_weight_nz.h"
 #include "aclnnop/aclnn_weight_quant_batch_matmul_v2.h"
 #include "mx_operand.h"
 #include "nibblas/matmul.h"
+#include "per_group.h"
 
 namespace nibblas::aclnn {
 namespace {
@@ -29,16 +30,16 @@ struct QuantMatmul {
 };
 
 /// A field of 0 is deduced as the extent over the number of scales, padding included.
-void check_group_size(int64_t group_size, int64_t k) {
+void check_group_size(int64_t group_size, bool can_deduce) {
   const int64_t along_k = group_size & 0xFFFF;
   const int64_t along_n = group_size >> 16 & 0xFFFF;
   const int64_t along_m = group_size >> 32 & 0xFFFF;
   if (along_m > 1 || along_n > 1 || (along_k != 0 && along_k != kMxBlock)) {
-    fail("groupSize gives groups of [{}, {}, {}] along M, N and K, but MX has [1, 1, 32]", along_m,
-         along_n, along_k);
+    fail("groupSize gives groups of [{}, {}, {}] along M, N and K, but must give [1, 1, 32]",
+         along_m, along_n, along_k);
   }
-  if (along_k == 0 && k % (2 * kMxBlock) != 0) {
-    fail("groupSize must give 32 along K, which cannot be deduced for K = {}", k);
+  if (along_k == 0 && !can_deduce) {
+    fail("groupSize must give 32 along K, which cannot be deduced unless K is a multiple of 64");
   }
 }
 
@@ -79,14 +80,32 @@ Argument bias_for(const aclTensor* tensor, const Argument& out, bool is_a8w4) {
   return bias;
 }
 
+bool is_per_group(const QuantMatmul& call) {
+  return !call.weight_is_nz && call.x1->dtype == ACL_FLOAT8_E4M3FN &&
+         call.x2->dtype == ACL_FLOAT4_E2M1 && call.x2_scale->dtype != ACL_FLOAT8_E8M0;
+}
+
+void plan_per_group_mode(const QuantMatmul& call, Steps& steps) {
+  check_left_out({{"x1Scale", call.x1_scale}, {"bias", call.bias}});
+  if (call.y_scale == nullptr) fail("the T-CG mode needs yScale");
+  const Argument x1 = input(call.x1, "x1");
+  const Argument x2 = input(call.x2, "x2");
+  const Argument scale = input(call.x2_scale, "x2Scale");
+  for (const Argument* matrix : {&x1, &x2, &scale}) matrix->check_rank(2, 2);
+  check_group_size(call.group_size, /*can_deduce=*/true);
+  plan_per_group(x1.transposed_if(call.transpose_x1), x2.transposed_if(!call.transpose_x2),
+                 scale.transposed_if(!call.transpose_x2), input(call.y_scale, "yScale"),
+                 output(call.out, "out"), steps);
+}
+
 void plan_quant_matmul(const QuantMatmul& call, Steps& steps) {
   check_not_null({{"x1", call.x1}, {"x2", call.x2}, {"x2Scale", call.x2_scale}, {"out", call.out}});
+  check_left_out(
+      {{"x1Offset", call.x1_offset}, {"x2Offset", call.x2_offset}, {"yOffset", call.y_offset}});
+  if (is_per_group(call)) return plan_per_group_mode(call, steps);
   check_mx_mode(call.x2_scale, "x2Scale");
   if (call.x1_scale == nullptr) fail("the MX mode needs x1Scale");
-  check_left_out({{"yScale", call.y_scale},
-                  {"x1Offset", call.x1_offset},
-                  {"x2Offset", call.x2_offset},
-                  {"yOffset", call.y_offset}});
+  check_left_out({{"yScale", call.y_scale}});
   const Argument x1 = input(call.x1, "x1");
   Argument x2 =
       call.weight_is_nz ? unpacked(nz_argument(call.x2, "x2"), steps) : input(call.x2, "x2");
@@ -104,7 +123,7 @@ void plan_quant_matmul(const QuantMatmul& call, Steps& steps) {
   out.check_dtype(is_a8w4 ? kShortFloats : kFloats);
   out.check_shape({matmul_shape(a.view.shape(), b.view.shape())});
   check_depth(a.view);
-  check_group_size(call.group_size, a.view.shape().back());
+  check_group_size(call.group_size, a.view.shape().back() % (2 * kMxBlock) == 0);
   if (is_a8w4 || call.weight_is_nz) out.check_not_empty();
   if (is_a8w4) check_a8w4_rules(a, b, call.weight_is_nz);
   if (call.weight_is_nz) check_nz_rules(a, b);

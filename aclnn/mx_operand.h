@@ -57,14 +57,14 @@ inline void check_depth(const BlockView& view) {
 /// The dtype of a scale is what selects an operator's mode.
 inline void check_mx_mode(const aclTensor* scale, std::string_view name) {
   if (scale == nullptr || scale->dtype != ACL_FLOAT8_E8M0) {
-    fail_as_unimplemented(fmt::format("modes other than MX, whose {} is FLOAT8_E8M0", name));
+    fail_as_unimplemented(fmt::format("this mode; in the MX mode, {} is FLOAT8_E8M0", name));
   }
 }
 
 inline void check_left_out(
     std::initializer_list<std::pair<std::string_view, const aclTensor*>> tensors) {
   for (const auto& [name, tensor] : tensors) {
-    if (is_given(tensor)) fail("{} must be null in the MX mode", name);
+    if (is_given(tensor)) fail("{} must be null in this mode", name);
   }
 }
 

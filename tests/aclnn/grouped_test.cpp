@@ -118,7 +118,7 @@ TEST(AclnnGroupedMatmul, RefusesBeforeWriting) {
   EXPECT_INVALID(refusal({.x = {Data(kFp4, {7, 70})}}), "needs perTokenScaleOptional");
   EXPECT_INVALID(refusal({.x = Operand::mx(kFp8, {7, 70})}), "weight is e2m1");
   EXPECT_INVALID(refusal({.x = Operand::mx(kFp4, {70, 8}, false).transposed()}), "transposed");
-  EXPECT_INVALID(refusal({.weight = {Data(kFp4, {3, 70, 4})}}), "does not implement modes");
+  EXPECT_INVALID(refusal({.weight = {Data(kFp4, {3, 70, 4})}}), "does not implement this mode");
   EXPECT_INVALID(refusal({.weight = Operand::mx(kFp4, {0, 70, 4}, false)}), "1 to 1024");
   EXPECT_INVALID(refusal({.out = Data(ACL_FLOAT, {6, 4})}), "must have shape [7, 4]");
   EXPECT_INVALID(refusal({.x = Operand::mx(kFp8, {7, 70}),

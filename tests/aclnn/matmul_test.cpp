@@ -4,6 +4,7 @@
 #include "aclnnop/aclnn_mm.h"
 #include "aclnnop/aclnn_quant_matmul_v5.h"
 #include "aclnnop/aclnn_quant_matmul_weight_nz.h"
+#include "aclnnop/aclnn_trans_quant_param_v2.h"
 #include "aclnnop/aclnn_weight_quant_batch_matmul_v2.h"
 
 namespace nibblas::test {
@@ -213,7 +214,7 @@ TEST(AclnnQuantMatmul, RefusesScalesAndOptions) {
   EXPECT_OK(with([](Product& p) { p.groups = 0; }));
   for (const int64_t groups :
        {int64_t{64}, kMxGroups + (1 << 16), kMxGroups + (int64_t{1} << 32)}) {
-    EXPECT_INVALID(with([&](Product& p) { p.groups = groups; }), "MX has [1, 1, 32]");
+    EXPECT_INVALID(with([&](Product& p) { p.groups = groups; }), "must give [1, 1, 32]");
   }
   Product ragged = product(kFp4, kFp4, 4, 6, 96);
   ragged.groups = 0;
@@ -224,6 +225,37 @@ TEST(AclnnQuantMatmul, RefusesScalesAndOptions) {
   };
   EXPECT_OK(with_offset(Data(ACL_FLOAT, {0})));
   EXPECT_INVALID(with_offset(Data(ACL_FLOAT, {6})), "yOffset must be null");
+}
+
+TEST(AclnnQuantMatmul, RoundsPerGroupWeightsToE4M3) {
+  const Data floats = Data::of(ACL_FLOAT, {1, 2}, {0x40001FFF, 0xBF000000});  // 2 when cut, -0.5
+  const Data words(ACL_UINT64, {1, 2});
+  EXPECT_OK(RUN(TransQuantParamV2, floats, nullptr, words));
+  EXPECT_EQ(words.all_bits(), (std::vector<uint64_t>{0x400040000000, 0x4000BF000000}));
+  EXPECT_NULL_POINTER(RUN(TransQuantParamV2, nullptr, nullptr, words), "scale");
+  EXPECT_INVALID(RUN(TransQuantParamV2, floats, floats, words), "does not implement");
+  EXPECT_INVALID(RUN(TransQuantParamV2, floats, nullptr, floats), "out is float32");
+
+  // The scales 1, 2, 1.0625 and 0.5 act as 1, 2, 1 and 0.5 on weights that are powers of two.
+  const Data x = Data::random(kFp8, {3, 64}).padded();
+  const Data w = Data::of(kFp4, {2, 64}, {2, 12, 0, 6, 9});
+  const Data scales = Data::of(ACL_BF16, {2, 2}, {0x3F80, 0x4000, 0x3F88, 0x3F00});
+  const Operand equivalent{w, Data::of(ACL_BF16, {2, 2}, {0x4000, 0x4080, 0xBF00, 0xBE80})};
+  const Data out = Data(ACL_BF16, {3, 2}).padded();
+  const auto run = [&](const Data& x2, const Data& x2_scale, aclTensor* y_scale, bool transpose) {
+    return RUN(QuantMatmulV5, x, x2, nullptr, x2_scale, y_scale, nullptr, nullptr, nullptr, nullptr,
+               false, transpose, 32, out);
+  };
+  EXPECT_OK(run(w, scales, words, true));
+  EXPECT_TRUE(is_product(out, {x}, equivalent));
+  EXPECT_OK(run(w.swapped(0), scales.swapped(0), words, false));
+  EXPECT_TRUE(is_product(out, {x}, equivalent));
+  EXPECT_INVALID(run(w, scales, nullptr, true), "needs yScale");
+  EXPECT_INVALID(run(w, scales, floats, true), "yScale is float32");
+  EXPECT_INVALID(run(w, Data(ACL_FLOAT16, {2, 2}), words, true), "must be float16");
+  EXPECT_INVALID(run(w, Data(ACL_BF16, {2, 1}), words, true), "must have shape [2, 2]");
+  EXPECT_INVALID(run(Data(kFp4, {64, 2}), scales, words, false), "x2 as [N, K]");
+  EXPECT_INVALID(run(Data(kFp4, {2, 48}), scales, words, true), "multiple of 32");
 }
 
 aclnnStatus weight_matmul(const Data& x, const Data& weight, aclTensor* scales, const Data& y,

@@ -17,6 +17,7 @@
 #include "aclnnop/aclnn_permute.h"
 #include "aclnnop/aclnn_quant_matmul_v5.h"
 #include "aclnnop/aclnn_quant_matmul_weight_nz.h"
+#include "aclnnop/aclnn_trans_quant_param_v2.h"
 #include "aclnnop/aclnn_weight_quant_batch_matmul_v2.h"
 
 #define CHECK(condition) check(condition, __LINE__)

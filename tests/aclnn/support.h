@@ -13,12 +13,7 @@
 #include "aclnn/aclnn_base.h"
 
 /// Both phases of an operator. Gives the first status that is not success.
-#define RUN(op, ...)                                                     \
-  nibblas::test::run_phases(                                             \
-      [&](uint64_t* size, aclOpExecutor** executor) {                    \
-        return aclnn##op##GetWorkspaceSize(__VA_ARGS__, size, executor); \
-      },                                                                 \
-      aclnn##op)
+#define RUN(op, ...) nibblas::test::run_phases(aclnn##op##GetWorkspaceSize, aclnn##op, __VA_ARGS__)
 
 #define EXPECT_OK(call) EXPECT_TRUE(nibblas::test::gave(call, 0, ""))
 #define EXPECT_STATUS(call, status, text) EXPECT_TRUE(nibblas::test::gave(call, status, text))
@@ -29,12 +24,11 @@ namespace nibblas::test {
 
 using Shape = std::vector<int64_t>;
 
-template <class First>
-aclnnStatus run_phases(First first,
-                       aclnnStatus (*second)(void*, uint64_t, aclOpExecutor*, aclrtStream)) {
+template <class First, class Second, class... Arguments>
+aclnnStatus run_phases(First first, Second second, const Arguments&... arguments) {
   uint64_t size = 0;
   aclOpExecutor* executor = nullptr;
-  const aclnnStatus status = first(&size, &executor);
+  const aclnnStatus status = first(arguments..., &size, &executor);
   return status != 0 ? status : second(nullptr, size, executor, nullptr);
 }
 

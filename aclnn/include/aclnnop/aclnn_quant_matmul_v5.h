@@ -2,7 +2,7 @@
 
 #include "aclnn/aclnn_base.h"
 
-/// The product of two MX operands. `yScale` and the offsets are null.
+/// A product in the MX mode, where `yScale` is null, or the T-CG mode. The offsets are null.
 NIBBLAS_ACL_API aclnnStatus aclnnQuantMatmulV5GetWorkspaceSize(
     const aclTensor* x1, const aclTensor* x2, const aclTensor* x1Scale, const aclTensor* x2Scale,
     const aclTensor* yScale, const aclTensor* x1Offset, const aclTensor* x2Offset,

@@ -2,7 +2,7 @@
 
 #include "aclnn/aclnn_base.h"
 
-/// As aclnnQuantMatmulV5, with `x2` in the NZ format.
+/// As aclnnQuantMatmulV5's MX mode, with `x2` in the NZ format.
 NIBBLAS_ACL_API aclnnStatus aclnnQuantMatmulWeightNzGetWorkspaceSize(
     const aclTensor* x1, const aclTensor* x2, const aclTensor* x1Scale, const aclTensor* x2Scale,
     const aclTensor* yScale, const aclTensor* x1Offset, const aclTensor* x2Offset,
