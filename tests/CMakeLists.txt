@@ -42,3 +42,7 @@ target_compile_options(nibblas-tests PRIVATE -O1)
 include(GoogleTest)
 gtest_discover_tests(nibblas-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                      PROPERTIES TIMEOUT 600)
+
+if(NIBBLAS_ACLNN)
+  add_subdirectory(aclnn)
+endif()
