@@ -11,8 +11,10 @@ target_link_libraries(quantize-benchmark PRIVATE nibblas::nibblas streaming-copy
 add_executable(tune-benchmark tune.cpp)
 target_include_directories(tune-benchmark PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tune-benchmark PRIVATE nibblas::nibblas fmt::fmt)
+
 add_executable(real-matmul-benchmark real_matmul.cpp)
 target_link_libraries(real-matmul-benchmark PRIVATE nibblas::nibblas fmt::fmt)
+
 if(NIBBLAS_ACLNN)
   add_executable(aclnn-benchmark aclnn.cpp)
   target_link_libraries(aclnn-benchmark PRIVATE nibblas::nibblas nibblas::aclnn fmt::fmt)

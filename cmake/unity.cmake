@@ -1,6 +1,5 @@
 # Most files are short, and their headers are not. Compiling each folder of a target as one unit
-# takes a third of the time, so names that are local to a file must be unique in its folder.
-# Configure with -DCMAKE_UNITY_BUILD=OFF to compile files one by one.
+# saves much of the time, so names that are local to a file must be unique in its folder.
 function(nibblas_group_sources directory)
   get_directory_property(targets DIRECTORY ${directory} BUILDSYSTEM_TARGETS)
   foreach(target ${targets})
@@ -8,10 +7,9 @@ function(nibblas_group_sources directory)
     list(FILTER sources INCLUDE REGEX "^[^/$].*\\.cpp$")
     list(LENGTH sources count)
     if(count LESS 2)
-      set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
       continue()
     endif()
-    set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
     foreach(source ${sources})
       # A file of Highway code includes itself.
       file(STRINGS ${directory}/${source} vectorized REGEX "foreach_target.h")

@@ -24,8 +24,8 @@ add_executable(nibblas-tests
   matmul/tiers_test.cpp
   permute/move_test.cpp
   permute/plan_test.cpp
-  quantize/paths_test.cpp
   profile/profile_test.cpp
+  quantize/paths_test.cpp
   quantize/quantize_test.cpp
   sample/sample_test.cpp
   support/any_operand.cpp

@@ -1,4 +1,3 @@
 add_executable(nibblas-dist-bench main.cpp cases.cpp)
 target_link_libraries(nibblas-dist-bench PRIVATE nibblas::dist fmt::fmt)
-set_target_properties(nibblas-dist-bench PROPERTIES UNITY_BUILD ON)
 target_compile_options(nibblas-dist-bench PRIVATE -O1)

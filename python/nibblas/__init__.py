@@ -7,7 +7,6 @@ that came in, and release the GIL while they run.
 import importlib
 from types import ModuleType
 
-from . import _core
 from . import _core, ascend
 from ._block_tensor import BlockTensor
 from ._checkpoints import OpaqueTensor, load, save
@@ -53,11 +52,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    # nibblas.dist loads MPI, so it waits until it is used.
-    if name == "dist":
-        return importlib.import_module(".dist", __name__)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    """`nibblas.torch` is imported on first use, since it imports PyTorch."""
-    if name != "torch":
+    """`dist` and `torch` are imported on first use, since they load MPI and PyTorch."""
+    if name not in ("dist", "torch"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return importlib.import_module(".torch", __name__)
+    return importlib.import_module(f".{name}", __name__)

@@ -27,10 +27,6 @@ add_library(nibblas-dist ${nibblas_linkage}
 )
 add_library(nibblas::dist ALIAS nibblas-dist)
 
-# Short files over the same headers build several times faster as one. Highway's includes itself.
-set_target_properties(nibblas-dist PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-set_source_files_properties(add.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-
 # It is compiled as the main library is, Highway's targets included.
 target_compile_definitions(nibblas-dist PRIVATE $<TARGET_PROPERTY:nibblas,COMPILE_DEFINITIONS>
                                         PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)

@@ -2,7 +2,6 @@
 
 #include "core/check.h"
 #include "formats/block_views.h"
-#include "formats/dense.h"
 #include "formats/traced_call.h"
 #include "quantize/decode.h"
 #include "quantize/encode.h"
@@ -82,11 +81,9 @@ class Quantizer {
 }  // namespace
 
 void quantize(const TensorView& x, const MutableBlockView& out, const QuantizeOptions& options,
-              const Context& context) {
               const Context& given) {
   const TracedCall call(given, "quantize", x, out);
   const Context& context = call.context();
-  const Isa isa = context.resolved_isa();
   const Recipe recipe = make_recipe(out.format, options);
   check_float(x.dtype, "x");
   const Footprint input = check_view(x, "x");

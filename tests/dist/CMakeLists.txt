@@ -11,7 +11,6 @@ target_include_directories(nibblas-dist-tests PRIVATE ..)
 target_link_libraries(nibblas-dist-tests PRIVATE nibblas::dist GTest::gmock)
 # Their time goes to the library and to waiting, so they are built for a quick compile.
 target_compile_options(nibblas-dist-tests PRIVATE -O0)
-set_target_properties(nibblas-dist-tests PROPERTIES UNITY_BUILD ON)
 
 # Starting ranks is slow, so one launch runs everything, on groups of 1 to 8.
 add_test(NAME dist COMMAND ${PROJECT_SOURCE_DIR}/scripts/launch 8 $<TARGET_FILE:nibblas-dist-tests>)
