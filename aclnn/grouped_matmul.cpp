@@ -19,7 +19,7 @@ struct Run {
   std::vector<int64_t> sizes;
 };
 
-struct Job {
+struct GroupedJob {
   BlockView x;
   BlockView weight;
   Argument list;
@@ -29,7 +29,7 @@ struct Job {
 };
 
 /// The list is in device memory, so it is read only when the operator runs.
-std::vector<Run> read_runs(const Job& job) {
+std::vector<Run> read_runs(const GroupedJob& job) {
   const int64_t groups = job.weight.shape()[0];
   const int64_t rows = job.x.shape()[0];
   std::vector<int64_t> list(element_count(job.list.shape));
@@ -57,7 +57,7 @@ std::vector<Run> read_runs(const Job& job) {
   return runs;
 }
 
-void multiply(const Job& job) {
+void multiply(const GroupedJob& job) {
   if (job.out.is_empty()) return;
   for (const Run& run : read_runs(job)) {
     const TensorView rows = slice(TensorView(job.out), 0, run.begin, run.end);
@@ -123,12 +123,12 @@ void plan_grouped_matmul(const GroupedMatmul& call, Steps& steps) {
   if (groups < 1 || groups > kMaxGroups)
     fail("weight has {} groups, but must have 1 to {}", groups, kMaxGroups);
 
-  Job job{a.view,
-          b.view,
-          input(call.list, "groupListOptional"),
-          call.list_type,
-          output(call.out, "out"),
-          {}};
+  GroupedJob job{a.view,
+                 b.view,
+                 input(call.list, "groupListOptional"),
+                 call.list_type,
+                 output(call.out, "out"),
+                 {}};
   job.list.check_dtype({DType::int64});
   job.list.check_shape({call.list_type == kPairs ? Dims{groups, 2} : Dims{groups}});
   job.out.check_dtype(kFloats);

@@ -58,7 +58,7 @@ PermutePrediction predict_permute(const Chip& chip, DType dtype, const Dims& sha
   }
   Dims from_front = axes;
   for (int64_t& axis : from_front) axis = normalize_axis(axis, shape.size());
-  const Template chosen = choose_template(chip, storage_bits(dtype), shape, from_front);
+  const TransposeTemplate chosen = choose_template(chip, storage_bits(dtype), shape, from_front);
   return {true, "", chosen.name, chosen.key};
 }
 

@@ -113,7 +113,7 @@ bool cuts_twice(const Reduced& tensor, int64_t capacity, bool absorbs) {
 
 }  // namespace
 
-Template choose_template(const Chip& chip, int bits, const Dims& shape, const Dims& axes) {
+TransposeTemplate choose_template(const Chip& chip, int bits, const Dims& shape, const Dims& axes) {
   Reduced tensor = reduce(shape, axes, ceil_div(bits, 8));
   const bool last_moves = tensor.axes.back() != tensor.rank() - 1;
   if (bits == 4) {

@@ -5,12 +5,12 @@
 
 namespace nibblas::ascend {
 
-struct Template {
+struct TransposeTemplate {
   std::string_view name;
   int key;
 };
 
 /// For a tensor that the vector cores accept, and axes that are not negative.
-Template choose_template(const Chip& chip, int bits, const Dims& shape, const Dims& axes);
+TransposeTemplate choose_template(const Chip& chip, int bits, const Dims& shape, const Dims& axes);
 
 }  // namespace nibblas::ascend

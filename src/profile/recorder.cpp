@@ -14,8 +14,10 @@ double seconds_of(const Span& span) {
   return std::chrono::duration<double>(span.end - span.begin).count();
 }
 
+}  // namespace
+
 /// One thread's part of one call.
-struct alignas(kCacheLine) Lane {
+struct alignas(kCacheLine) CallLane {
   std::thread::id thread = std::this_thread::get_id();
   StageTimes times;
   std::vector<Span> spans;
@@ -31,8 +33,6 @@ struct alignas(kCacheLine) Lane {
   }
 };
 
-}  // namespace
-
 /// It lives from begin() to the matching end(). An operator that it calls counts as part of it.
 class Recorder::Call final : public TraceSink {
  public:
@@ -42,7 +42,7 @@ class Recorder::Call final : public TraceSink {
   }
 
   void record(const Span& span) noexcept override {
-    Lane& own = lane();
+    CallLane& own = lane();
     own.times[span.stage] += seconds_of(span);
     if (span.stage == Stage::multiply) own.times.tiers[span.method] += seconds_of(span);
     if (recorder_.has_room_for_span()) own.spans.push_back(span);
@@ -68,12 +68,12 @@ class Recorder::Call final : public TraceSink {
   }
 
  private:
-  Lane& lane() {
+  CallLane& lane() {
     // An address can come back for another call, so the cache goes by serial number.
-    thread_local std::pair<int64_t, Lane*> cached = {-1, nullptr};
+    thread_local std::pair<int64_t, CallLane*> cached = {-1, nullptr};
     if (cached.first == serial_) return *cached.second;
     const std::scoped_lock lock(mutex_);
-    const auto found = std::ranges::find(lanes_, std::this_thread::get_id(), &Lane::thread);
+    const auto found = std::ranges::find(lanes_, std::this_thread::get_id(), &CallLane::thread);
     cached = {serial_, found != lanes_.end() ? &*found : &lanes_.emplace_back()};
     return *cached.second;
   }
@@ -83,7 +83,7 @@ class Recorder::Call final : public TraceSink {
     Recording& all = recorder_.recording_;
     record_.threads = static_cast<int>(lanes_.size());
     record_.lane = recorder_.lane_of(lanes_.front().thread);
-    for (Lane& lane : lanes_) {
+    for (CallLane& lane : lanes_) {
       lane.fill(record_.seconds(), &lane == &lanes_.front());
       record_.times.add(lane.times);
       for (const Span& loop : lane.loops) {
@@ -107,7 +107,7 @@ class Recorder::Call final : public TraceSink {
   const int exceptions_ = std::uncaught_exceptions();  // a call that fails is not listed
   std::atomic<int> depth_ = 1;
   std::mutex mutex_;
-  std::deque<Lane> lanes_;  // the caller's first
+  std::deque<CallLane> lanes_;  // the caller's first
 };
 
 void StageTimes::add(const StageTimes& other) {

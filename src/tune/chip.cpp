@@ -14,7 +14,6 @@ namespace {
 using ascend::CubeTiling;
 using ascend::Input;
 using ascend::Kernel;
-using ascend::Problem;
 
 /// One of mstuner's kernels. Its n and L1 k run from 128 to 256, and its L0 k from 32 to 64.
 struct CatlassKernel {
@@ -156,16 +155,16 @@ class ChipTuner {
            std::max({request_.m, request_.n, request_.k}) > 65535;
   }
 
-  Problem problem_of(Input input) const {
+  ascend::Problem problem_of(Input input) const {
     const auto [a, b, c] = wanted_.layouts;
-    Problem problem{.input = input,
-                    .m = request_.m,
-                    .n = request_.n,
-                    .k = request_.k,
-                    .trans_a = a == Layout::column || a == Layout::nz,
-                    .trans_b = b == Layout::column || b == Layout::nz,
-                    .nz_a = a >= Layout::zn,
-                    .nz_b = b >= Layout::zn};
+    ascend::Problem problem{.input = input,
+                            .m = request_.m,
+                            .n = request_.n,
+                            .k = request_.k,
+                            .trans_a = a == Layout::column || a == Layout::nz,
+                            .trans_b = b == Layout::column || b == Layout::nz,
+                            .nz_a = a >= Layout::zn,
+                            .nz_b = b >= Layout::zn};
     const int bytes = output_of(input).ends_with("32") ? 4 : 2;
     if (bytes != ascend::out_bytes(problem)) problem.out_bytes = bytes;
     return problem;
