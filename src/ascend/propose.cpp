@@ -7,6 +7,7 @@
 #include "ascend/costs.h"
 #include "ascend/schedule.h"
 #include "core/check.h"
+#include "core/sort.h"
 
 namespace nibblas::ascend {
 namespace {
@@ -122,7 +123,7 @@ class Search {
       fail("{}", to_string(first_violation_));
     }
     const auto keep_fastest = [&](size_t kept) {
-      std::ranges::stable_sort(found_, {}, &Candidate::time);
+      sort_stably(found_, &Candidate::time);
       found_.resize(std::min(found_.size(), kept));
     };
     keep_fastest(std::max<size_t>(count, affordable()));

@@ -62,15 +62,15 @@ Tiling choose_wide(const Problem& problem, const Tiling& largest, int workers) {
 Tiling choose_thin(const Problem& problem, Isa isa, int sharing, int workers) {
   const int bits = problem.b.matrix.bits;
   const bool direct = is_direct(isa, problem.compute, problem.b.matrix, problem.m());
-  const bool is_roomy = scratch_allowed_per_worker(workers) >= 6 << 20;
+  const bool has_room = scratch_allowed_per_worker(workers) >= 6 << 20;
   int64_t widest = 3072;
   // Each K panel ends with a pass over the sums, which costs more than leaving level 1 does.
   int64_t depth = direct ? 16384 / bits : std::max(4 * describe(problem.compute).thin_depth, 512);
   if (problem.b.is_k_outer()) {
     // A slab is the tile's whole width, and the tile's sums are all under way at once.
-    const bool has_room = !direct && is_roomy;
-    widest = std::min(8192 / bits, has_room ? 2048 : 768);
-    const int64_t slab_bytes = has_room ? 512 << 10 : 64 << 10;
+    const bool is_broad = has_room && !direct;
+    widest = std::min(8192 / bits, is_broad ? 2048 : 768);
+    const int64_t slab_bytes = is_broad ? 512 << 10 : 64 << 10;
     depth = std::clamp(round_down(8 * slab_bytes / widest / bits, 2 * kBlock), int64_t{2 * kBlock},
                        depth);
   }
@@ -83,10 +83,9 @@ Tiling choose_thin(const Problem& problem, Isa isa, int sharing, int workers) {
   Tiling tile{piece_length(problem.m(), 1, kPanelRows),
               piece_length(problem.n(), pieces, kPanelRows),
               even_length(problem.k(), depth, 2 * kBlock)};
-  while (!is_roomy && (tile.k > 2 * kBlock || tile.n > kPanelRows) &&
+  while (!has_room && tile.k > 2 * kBlock &&
          TileWorker::scratch_bytes(problem, tile, isa) > scratch_allowed_per_worker(workers)) {
-    tile.k = piece_length(tile.k, 2, 2 * kBlock);
-    tile.n = piece_length(tile.n, 2, kPanelRows);
+    tile.k = round_up(tile.k / 2, 2 * kBlock);
   }
   return tile;
 }
@@ -130,7 +129,10 @@ Tiling choose_tiling(const Problem& problem, Isa isa, int sharing, int workers) 
   const auto cost = [&](const Tiling& tiling) {
     return estimate_call({&problem, 1}, tiling, sharing);
   };
-  return cost(wider) < cost(usual) ? wider : usual;
+  if (cost(wider) >= cost(usual)) return usual;
+  return TileWorker::scratch_bytes(problem, wider, isa) <= scratch_allowed_per_worker(workers)
+             ? wider
+             : usual;
 }
 
 }  // namespace nibblas

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/parallel.h"
+#include "core/sort.h"
 #include "matmul/default_tiling.h"
 #include "matmul/plan.h"
 #include "matmul/tile_cost.h"
@@ -85,7 +86,7 @@ std::vector<Candidate> list_candidates(std::span<const Problem> problems, const 
       }
     }
   }
-  std::ranges::stable_sort(all, {}, &Candidate::estimate);
+  sort_stably(all, &Candidate::estimate);
   std::set<std::string> seen;
   std::erase_if(all,
                 [&](const Candidate& one) { return !seen.insert(to_string(one.tiling)).second; });

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/check.h"
+#include "core/sort.h"
 #include "io/reports.h"
 
 namespace nibblas {
@@ -114,7 +115,7 @@ std::string to_string(const TuneReport& report, const std::filesystem::path& sav
   }
   std::vector<TuneCase> fastest = report.cases;
   std::erase_if(fastest, [](const TuneCase& one) { return one.microseconds == 0; });
-  std::ranges::stable_sort(fastest, {}, &TuneCase::microseconds);
+  sort_stably(fastest, &TuneCase::microseconds);
   fastest.resize(std::min<size_t>(fastest.size(), 10));
   text += rule + "Top 10:\n" + table(fastest, report.request);
   if (!saved.empty())

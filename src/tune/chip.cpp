@@ -6,6 +6,7 @@
 #include "ascend/schedule.h"
 #include "core/check.h"
 #include "core/names.h"
+#include "core/sort.h"
 #include "tune/cases.h"
 
 namespace nibblas {
@@ -200,7 +201,7 @@ class ChipTuner {
   /// The fastest case of each type.
   void name_winners() {
     std::vector<TuneCase> cases = report_.cases;
-    std::ranges::stable_sort(cases, {}, &TuneCase::microseconds);
+    sort_stably(cases, &TuneCase::microseconds);
     report_.winner_id = cases[0].id;
     std::vector<std::string_view> seen;
     for (const TuneCase& one : cases) {

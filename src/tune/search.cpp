@@ -7,6 +7,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/sort.h"
+
 namespace nibblas {
 namespace {
 
@@ -92,7 +94,7 @@ class Search {
           std::log(candidate.estimate) + error / weights - kDoubt * std::sqrt(kPrior / weights),
           candidate);
     }
-    std::ranges::stable_sort(scored, {}, [](const auto& one) { return one.first; });
+    sort_stably(scored, [](const auto& one) { return one.first; });
     std::ranges::transform(scored, untried_.begin(), [](const auto& one) { return one.second; });
   }
 
@@ -120,7 +122,7 @@ class Search {
     std::iota(indices.begin(), indices.end(), 0);
     const auto ratio = [&](size_t index) { return result_.trials[index].ratio; };
     std::erase_if(indices, [&](size_t index) { return ratio(index) == 0; });
-    std::ranges::stable_sort(indices, {}, ratio);
+    sort_stably(indices, ratio);
     indices.resize(std::min(indices.size(), count));
     return indices;
   }
