@@ -31,6 +31,8 @@ class Prepacked {
   int64_t bytes() const;
   /// One index of the first batch axis, in the same memory.
   Prepacked operator[](int64_t index) const;
+  /// Columns [begin, end), in the same memory. `begin` is a multiple of 16.
+  Prepacked columns(int64_t begin, int64_t end) const;
   const Storage& storage() const { return *storage_; }
 
  private:

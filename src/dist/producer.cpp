@@ -11,13 +11,11 @@
 namespace nibblas::dist {
 namespace {
 
-constexpr int64_t kUncut = int64_t{1} << 56;
 /// Shorter bands spend over a tenth of their time on expanding b again.
 constexpr int64_t kShortestBand = 256;
 
 /// Of any two results for one `step`, the larger suits both operands.
 int64_t step_of(const Operand& operand, int64_t step) {
-  if (std::holds_alternative<Prepacked>(operand)) return kUncut;
   const auto* blocks = std::get_if<BlockView>(&operand);
   if (blocks == nullptr) return step;
   return std::lcm<int64_t>(step, scale_group(blocks->format, blocks->layout).rows);

@@ -55,6 +55,8 @@ void Product::multiply(const Operand& a, const Rect& where, const MutableTensorV
 Operand slice_of(const Operand& operand, int axis, const Interval& part) {
   if (const auto* dense = std::get_if<TensorView>(&operand))
     return slice(*dense, axis, part.begin, part.end);
+  if (const auto* packed = std::get_if<Prepacked>(&operand))
+    return packed->columns(part.begin, part.end);
   return slice(std::get<BlockView>(operand), axis, part.begin, part.end);
 }
 

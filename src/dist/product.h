@@ -49,7 +49,7 @@ class Product {
   std::optional<TensorView> residual_;
 };
 
-/// A slice of an operand that is not prepacked.
+/// A prepacked operand can be sliced along its columns alone.
 Operand slice_of(const Operand& operand, int axis, const Interval& part);
 
 /// How many rounds hide a call's messages, if the ranks' products take about this long.

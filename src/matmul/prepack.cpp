@@ -132,6 +132,23 @@ Format Prepacked::format() const {
   return static_cast<Format>(storage_->stack.first.matrix.format - kBlockFormats);
 }
 
+Prepacked Prepacked::columns(int64_t begin, int64_t end) const {
+  Stack part = storage_->stack;
+  const int64_t all = part.first.matrix.rows;
+  if (part.shape.size() < 2 || begin < 0 || begin > end || end > all ||
+      (begin % kPanelRows != 0 && begin < end)) {
+    fail(
+        "columns {} to {} of a prepacked operand of shape {} must lie in it, and start at a "
+        "multiple of {}",
+        begin, end, to_string(part.shape), kPanelRows);
+  }
+  part.shape.back() = end - begin;
+  part.first.matrix = part.first.matrix.slice({begin, end - begin});
+  if (part.first.packed) part.first.packed = part.first.packed->from(begin / kPanelRows, 0);
+  const int64_t bytes = all > 0 ? storage_->bytes / all * (end - begin) : 0;
+  return Prepacked(std::make_shared<Storage>(Storage{std::move(part), storage_->memory, bytes}));
+}
+
 Prepacked Prepacked::operator[](int64_t index) const {
   const Stack& whole = storage_->stack;
   if (whole.steps.empty() || index < 0 || index >= whole.shape[0]) {

@@ -68,6 +68,18 @@ TEST(MatmulBatches, AxesBroadcast) {
   }
 }
 
+TEST(MatmulBatches, ColumnsOfAPrepackedOperand) {
+  Dice dice(8);
+  for (const int k : {40, 320}) {
+    const Values a = Values::random(dice, kBf16, 3, k);
+    const Values b = Values::random(dice, {Format::nvfp4}, 64, k);
+    const Prepacked packed = pack(Laid(b).as_b());
+    EXPECT_TRUE(same_bits(multiply(Laid(a).as_a(), packed.columns(16, 37), {}),
+                          floats_of(multiply(Laid(a).as_a(), Laid(b.slice(16, 21)).as_b(), {}))));
+    EXPECT_ERROR(packed.columns(8, 32), ValueError, "a multiple of 16");
+  }
+}
+
 TEST(MatmulBatches, VectorsLoseTheirAxis) {
   Dice dice(2);
   const Tensor x = random_floats(dice, {1, 40});
