@@ -46,7 +46,8 @@ class Compare : public Command {
     flags.value("--dtype", "DTYPE", "The element type, if a file does not say", dtype_,
                 parse_dtype);
     flags.value("--shape", "MxN", "The shape of raw files. Default: flat", shape_, parse_shape);
-    flags.value("--preset", "NAME", "ascend: sets the next three to 1e-3", preset_, parse_tolerance);
+    flags.value("--preset", "NAME", "ascend: sets the next three to 1e-3", preset_,
+                parse_tolerance);
     flags.value("--rtol", "X", "Relative tolerance. Default: 0", rtol_, parse_number);
     flags.value("--atol", "X", "Absolute tolerance. Default: 0", atol_, parse_number);
     flags.value("--max-error-ratio", "X", "The share of elements that may miss. Default: 0", ratio_,
