@@ -83,9 +83,10 @@ Tiling choose_thin(const Problem& problem, Isa isa, int sharing, int workers) {
   Tiling tile{piece_length(problem.m(), 1, kPanelRows),
               piece_length(problem.n(), pieces, kPanelRows),
               even_length(problem.k(), depth, 2 * kBlock)};
-  while (!has_room && tile.k > 2 * kBlock &&
+  while (!has_room && (tile.k > 2 * kBlock || tile.n > kPanelRows) &&
          TileWorker::scratch_bytes(problem, tile, isa) > scratch_allowed_per_worker(workers)) {
-    tile.k = round_up(tile.k / 2, 2 * kBlock);
+    tile.k = piece_length(tile.k, 2, 2 * kBlock);
+    tile.n = piece_length(tile.n, 2, kPanelRows);
   }
   return tile;
 }

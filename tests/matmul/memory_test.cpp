@@ -39,7 +39,7 @@ Problem problem_of(Compute compute, int64_t m, int64_t n, int64_t k, bool k_inne
 TEST(MatmulMemory, DefaultTilesFitTheScratchLimitForAnyShapeAndThreadCount) {
   Random random(1);
   const auto size = [&] { return int64_t{random.between(1, 1000)} << random.between(0, 16); };
-  for (int i = 0; i < 2000; ++i) {
+  for (int i = 0; i < 20000; ++i) {
     const Compute compute =
         random.among({Compute::int8_exact, Compute::int8, Compute::float32, Compute::float64});
     const Problem whole = problem_of(compute, random.coin() ? size() : random.between(1, 40),
