@@ -7,7 +7,7 @@
 namespace nibblas::ascend {
 namespace {
 
-const Kernel& checked(const Kernel& kernel) {
+Kernel checked(const Kernel& kernel) {
   if (const Violation broken = check(kernel.chip, kernel.problem, kernel.tiling))
     fail("{}", to_string(broken));
   if (!can_simulate(kernel)) {

@@ -30,8 +30,8 @@ Dims permuted_shape(const Dims& shape, const Dims& axes) {
 }
 
 void permute(const TensorView& x, const Dims& axes, const MutableTensorView& out,
-             const Context& given) {
-  const TracedCall call(given, "permute", x, out);
+             const Context& caller_context) {
+  const TracedCall call(caller_context, "permute", x, out);
   const Context& context = call.context();
   const Footprint input = check_view(x, "x");
   if (out.dtype != x.dtype) {

@@ -18,8 +18,8 @@ bool is_code(DType dtype) {
 }  // namespace
 
 void cast(const TensorView& x, const MutableTensorView& out, const CastOptions& options,
-          const Context& given) {
-  const TracedCall call(given, "cast", x, out);
+          const Context& caller_context) {
+  const TracedCall call(caller_context, "cast", x, out);
   const Context& context = call.context();
   const Isa isa = context.resolved_isa();
   const bool encodes = is_float(x.dtype) && is_code(out.dtype);

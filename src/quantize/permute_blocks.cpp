@@ -49,8 +49,8 @@ BlockSpec permuted_spec(const BlockView& x, const Dims& axes) {
 }
 
 void permute(const BlockView& x, const Dims& axes, const MutableBlockView& out,
-             const Context& given) {
-  const TracedCall call(given, "permute", x, out);
+             const Context& caller_context) {
+  const TracedCall call(caller_context, "permute", x, out);
   const Context& context = call.context();
   const auto inputs = check_view(x, "x");
   for (const Footprint& output : check_view(out, "out")) {

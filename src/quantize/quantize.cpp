@@ -81,8 +81,8 @@ class Quantizer {
 }  // namespace
 
 void quantize(const TensorView& x, const MutableBlockView& out, const QuantizeOptions& options,
-              const Context& given) {
-  const TracedCall call(given, "quantize", x, out);
+              const Context& caller_context) {
+  const TracedCall call(caller_context, "quantize", x, out);
   const Context& context = call.context();
   const Recipe recipe = make_recipe(out.format, options);
   check_float(x.dtype, "x");
@@ -107,8 +107,8 @@ void quantize(const TensorView& x, const MutableBlockView& out, const QuantizeOp
   cast(globals, out.global_scale, {}, context);
 }
 
-void dequantize(const BlockView& x, const MutableTensorView& out, const Context& given) {
-  const TracedCall call(given, "dequantize", x, out);
+void dequantize(const BlockView& x, const MutableTensorView& out, const Context& caller_context) {
+  const TracedCall call(caller_context, "dequantize", x, out);
   const Context& context = call.context();
   const Isa isa = context.resolved_isa();
   check_float(out.dtype, "out");

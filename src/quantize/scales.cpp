@@ -73,8 +73,9 @@ void clear_scale_padding(const MutableBlockView& view, const Context& context) {
   }
 }
 
-void convert_scales(const BlockView& from, const MutableBlockView& to, const Context& given) {
-  const TracedCall call(given, "convert_scales", from, to);
+void convert_scales(const BlockView& from, const MutableBlockView& to,
+                    const Context& caller_context) {
+  const TracedCall call(caller_context, "convert_scales", from, to);
   const Context& context = call.context();
   const Footprint output = check_view(to, "to")[1];
   for (const Footprint& part : check_view(from, "from")) check_disjoint(output, part, "from");

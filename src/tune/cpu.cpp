@@ -171,10 +171,11 @@ class CpuTuner {
 
 }  // namespace
 
-TuneReport tune(const TuneRequest& given, const TuneOptions& options, const Context& context) {
-  check_request(given);
+TuneReport tune(const TuneRequest& given_request, const TuneOptions& options,
+                const Context& context) {
+  check_request(given_request);
   if (!(options.seconds > 0)) fail("seconds must be above 0, not {}", options.seconds);
-  TuneRequest request = given;
+  TuneRequest request = given_request;
   const std::string& kernels = request.kernels;
   if (kernels.find("grouped") != std::string::npos)
     request.group_count = request.group_count.value_or(128);
