@@ -10,6 +10,9 @@
 namespace nibblas {
 namespace {
 
+/// With few threads, each has room for any tile that is chosen here.
+bool is_roomy(int workers) { return scratch_allowed_per_worker(workers) >= 6 << 20; }
+
 /// The shortest multiple of `step` that cuts `length` into as few pieces as `longest` allows.
 int64_t even_length(int64_t length, int64_t longest, int64_t step) {
   return piece_length(length, std::max<int64_t>(ceil_div(length, longest), 1), step);
@@ -62,13 +65,12 @@ Tiling choose_wide(const Problem& problem, const Tiling& largest, int workers) {
 Tiling choose_thin(const Problem& problem, Isa isa, int sharing, int workers) {
   const int bits = problem.b.matrix.bits;
   const bool direct = is_direct(isa, problem.compute, problem.b.matrix, problem.m());
-  const bool has_room = scratch_allowed_per_worker(workers) >= 6 << 20;
   int64_t widest = 3072;
   // Each K panel ends with a pass over the sums, which costs more than leaving level 1 does.
   int64_t depth = direct ? 16384 / bits : std::max(4 * describe(problem.compute).thin_depth, 512);
   if (problem.b.is_k_outer()) {
     // A slab is the tile's whole width, and the tile's sums are all under way at once.
-    const bool is_broad = has_room && !direct;
+    const bool is_broad = is_roomy(workers) && !direct;
     widest = std::min(8192 / bits, is_broad ? 2048 : 768);
     const int64_t slab_bytes = is_broad ? 512 << 10 : 64 << 10;
     depth = std::clamp(round_down(8 * slab_bytes / widest / bits, 2 * kBlock), int64_t{2 * kBlock},
@@ -80,15 +82,22 @@ Tiling choose_thin(const Problem& problem, Isa isa, int sharing, int workers) {
     pieces =
         std::max(pieces, sharing * std::min<int64_t>(problem.n() / (128 * int64_t{sharing}), 8));
   }
-  Tiling tile{piece_length(problem.m(), 1, kPanelRows),
-              piece_length(problem.n(), pieces, kPanelRows),
-              even_length(problem.k(), depth, 2 * kBlock)};
-  while (!has_room && (tile.k > 2 * kBlock || tile.n > kPanelRows) &&
-         TileWorker::scratch_bytes(problem, tile, isa) > scratch_allowed_per_worker(workers)) {
-    tile.k = piece_length(tile.k, 2, 2 * kBlock);
-    tile.n = piece_length(tile.n, 2, kPanelRows);
-  }
-  return tile;
+  return {piece_length(problem.m(), 1, kPanelRows), piece_length(problem.n(), pieces, kPanelRows),
+          even_length(problem.k(), depth, 2 * kBlock)};
+}
+
+Tiling choose_by_cost(const Problem& problem, Isa isa, int sharing, int workers) {
+  // B's part gets half of level 2, or three quarters where that saves enough tiles.
+  const int64_t half = std::clamp<int64_t>(l2_cache_bytes() / 2, 128 << 10, 768 << 10);
+  const Tiling largest = largest_tile(problem, isa, workers, half);
+  const Tiling usual = choose_wide(problem, largest, sharing);
+  if (largest.n >= problem.n() || 4 * largest.n < problem.n()) return usual;
+  const Tiling wider =
+      choose_wide(problem, largest_tile(problem, isa, workers, half * 3 / 2), sharing);
+  const auto cost = [&](const Tiling& tiling) {
+    return estimate_call({&problem, 1}, tiling, sharing);
+  };
+  return cost(wider) < cost(usual) ? wider : usual;
 }
 
 }  // namespace
@@ -119,21 +128,14 @@ double estimate_nanoseconds(const Problem& problem) {
 }
 
 Tiling choose_tiling(const Problem& problem, Isa isa, int sharing, int workers) {
-  if (problem.m() <= kThinRows) return choose_thin(problem, isa, sharing, workers);
-  // B's part gets half of level 2, or three quarters where that saves enough tiles.
-  const int64_t half = std::clamp<int64_t>(l2_cache_bytes() / 2, 128 << 10, 768 << 10);
-  const Tiling largest = largest_tile(problem, isa, workers, half);
-  const Tiling usual = choose_wide(problem, largest, sharing);
-  if (largest.n >= problem.n() || 4 * largest.n < problem.n()) return usual;
-  const Tiling wider =
-      choose_wide(problem, largest_tile(problem, isa, workers, half * 3 / 2), sharing);
-  const auto cost = [&](const Tiling& tiling) {
-    return estimate_call({&problem, 1}, tiling, sharing);
-  };
-  if (cost(wider) >= cost(usual)) return usual;
-  return TileWorker::scratch_bytes(problem, wider, isa) <= scratch_allowed_per_worker(workers)
-             ? wider
-             : usual;
+  const auto choose = problem.m() <= kThinRows ? choose_thin : choose_by_cost;
+  Tiling tile = choose(problem, isa, sharing, workers);
+  while (!is_roomy(workers) && (tile.k > 2 * kBlock || tile.n > kPanelRows) &&
+         TileWorker::scratch_bytes(problem, tile, isa) > scratch_allowed_per_worker(workers)) {
+    tile.k = piece_length(tile.k, 2, 2 * kBlock);
+    tile.n = piece_length(tile.n, 2, kPanelRows);
+  }
+  return tile;
 }
 
 }  // namespace nibblas
