@@ -1,5 +1,5 @@
-add_library(streaming-copy STATIC streaming_copy.cpp)
-target_include_directories(streaming-copy PRIVATE ${PROJECT_SOURCE_DIR}/src)
+add_library(streaming-copy STATIC streaming_copy.cpp streaming_read.cpp)
+target_include_directories(streaming-copy PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(streaming-copy PRIVATE nibblas::nibblas)
 
 add_executable(permute-benchmark permute.cpp)
@@ -7,6 +7,9 @@ target_link_libraries(permute-benchmark PRIVATE nibblas::nibblas streaming-copy 
 
 add_executable(quantize-benchmark quantize.cpp)
 target_link_libraries(quantize-benchmark PRIVATE nibblas::nibblas streaming-copy fmt::fmt)
+
+add_executable(corner-call corners/call.cpp)
+target_link_libraries(corner-call PRIVATE nibblas::nibblas streaming-copy fmt::fmt)
 
 add_executable(tune-benchmark tune.cpp)
 target_include_directories(tune-benchmark PRIVATE ${PROJECT_SOURCE_DIR}/src)
@@ -30,9 +33,8 @@ if(dnnl_FOUND)
   add_executable(matmul-benchmark matmul.cpp)
   target_link_libraries(matmul-benchmark PRIVATE onednn-peer)
 
-  add_executable(family-benchmark family.cpp streaming_read.cpp)
-  target_include_directories(family-benchmark PRIVATE ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(family-benchmark PRIVATE onednn-peer)
+  add_executable(family-benchmark family.cpp)
+  target_link_libraries(family-benchmark PRIVATE onednn-peer streaming-copy)
 else()
   message(STATUS "oneDNN 3 was not found, so the matmul benchmarks are left out")
 endif()

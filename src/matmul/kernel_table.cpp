@@ -20,16 +20,25 @@ KernelRow kernels_for(Isa isa) {
   }
 }
 
-double measure_int8_peak(const Context& context) {
+const RunKernel& KernelRow::floating(Compute compute) const {
+  if (compute == Compute::float64) return floats.float64;
+  return compute == Compute::bfloat16 && bfloat16 != nullptr ? *bfloat16 : floats.float32;
+}
+
+double measure_peak(Compute compute, const Context& context) {
   constexpr int kPiecesPerThread = 32;
   constexpr int kRounds = 50'000;
-  const ExactKernel& kernel = kernels_for(context.resolved_isa()).integers.exact;
+  const KernelRow kernels = kernels_for(context.resolved_isa());
+  const auto spin =
+      compute <= Compute::int8 ? kernels.integers.exact.spin : kernels.floating(compute).spin;
   const int threads = context.resolved_threads();
   const int pieces = kPiecesPerThread * threads;
   const auto spin_everywhere = [&] {
-    parallel_for(pieces, threads, context, [&](int64_t, int) { kernel.spin(kRounds); });
+    parallel_for(pieces, threads, context, [&](int64_t, int) { spin(kRounds); });
   };
-  return kernel.spin(kRounds) * pieces / time_jobs({spin_everywhere}, {.seconds = 0.2})[0].best;
+  return spin(kRounds) * pieces / time_jobs({spin_everywhere}, {.seconds = 0.2})[0].best;
 }
+
+double measure_int8_peak(const Context& context) { return measure_peak(Compute::int8, context); }
 
 }  // namespace nibblas

@@ -159,9 +159,9 @@ std::unique_ptr<Method> make_bounded_method(const Problem& problem, Isa isa,
     return std::make_unique<DirectMethod>(problem, isa, capacity, arena);
   }
   const DType type = value_type(problem);
-  return std::make_unique<RunMethod<ValueExpander>>(
-      problem, type == DType::bfloat16 ? *kernels.bfloat16 : kernels.floats.float32,
-      ValueExpander(isa, a, type), ValueExpander(isa, b, type), capacity, arena);
+  return std::make_unique<RunMethod<ValueExpander>>(problem, kernels.floating(problem.compute),
+                                                    ValueExpander(isa, a, type),
+                                                    ValueExpander(isa, b, type), capacity, arena);
 }
 
 }  // namespace nibblas

@@ -141,11 +141,28 @@ class RegisterTile {
   Vec sums_[Dot::kRows][kPanels];
 };
 
+/// Runs a dot product of kProducts multiply-adds on registers alone, and counts the operations.
+template <class Dot, int kChains, int kProducts>
+double spin(int64_t rounds) {
+  typename Dot::Vec sums[kChains] = {};
+  auto operand = sums[0] + 1;
+  for (int64_t round = 0; round < rounds; ++round) {
+    NIBBLAS_UNROLL
+    for (auto& sum : sums) {
+      Dot::hide(operand);
+      Dot::dot(sum, operand, operand);
+      Dot::hide(sum);
+    }
+  }
+  return 2.0 * kProducts * kChains * static_cast<double>(rounds);
+}
+
 template <class Dot>
 class ExactKernelFor {
  public:
   static constexpr ExactKernel make() {
-    ExactKernel kernel{Dot::kPaired, Dot::kBias, nullptr, nullptr, nullptr, spin};
+    ExactKernel kernel{Dot::kPaired, Dot::kBias, nullptr,
+                       nullptr,      nullptr,    spin<Dot, Dot::kRows * kMicroPanels, sizeof(Vec)>};
     if constexpr (!Dot::kPaired) {
       kernel.folded = [](const MicroTile& tile, int blocks, int32_t* sums, const double* next) {
         (tile.panels == 3   ? folded<3>
@@ -228,21 +245,6 @@ class ExactKernelFor {
       });
       to += kUnitBlocks * kMicroElements;
     }
-  }
-
-  static double spin(int64_t rounds) {
-    constexpr int kChains = Dot::kRows * kMicroPanels;
-    Vec sums[kChains] = {};
-    Vec operand = Vec{} + 0x01020304;
-    for (int64_t round = 0; round < rounds; ++round) {
-      NIBBLAS_UNROLL
-      for (Vec& sum : sums) {
-        Dot::hide(operand);
-        Dot::dot(sum, operand, operand);
-        Dot::hide(sum);
-      }
-    }
-    return 2.0 * sizeof(Vec) * kChains * static_cast<double>(rounds);
   }
 };
 

@@ -85,7 +85,8 @@ template <class Runs>
 class RunKernelFor {
  public:
   static constexpr RunKernel make() {
-    return {multiply, static_cast<int>(Runs::kUnitsPerBlock * kUnitWords * sizeof(Word))};
+    return {multiply, static_cast<int>(Runs::kUnitsPerBlock * kUnitWords * sizeof(Word)),
+            spin<Runs, Runs::kRows * kMicroPanels, kLanes * kBlock / kBlockLines>};
   }
 
  private:

@@ -34,7 +34,8 @@ struct RunTile {
 struct RunKernel {
   /// Adds the products to sums[16][48], and takes one step of `prefetch` for each block.
   void (*multiply)(const RunTile& tile, void* sums, Prefetch& prefetch) = nullptr;
-  int block_bytes = 0;  ///< Of a panel.
+  int block_bytes = 0;                       ///< Of a panel.
+  double (*spin)(int64_t rounds) = nullptr;  ///< As ExactKernel's.
 };
 
 }  // namespace nibblas
