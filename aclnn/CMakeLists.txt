@@ -7,6 +7,7 @@ add_library(nibblas-aclnn SHARED
   dynamic_mx_quant.cpp
   grouped_matmul.cpp
   mx_matmul.cpp
+  mx_operand.cpp
   per_group.cpp
   runtime.cpp
 )
@@ -15,8 +16,7 @@ add_library(nibblas::aclnn ALIAS nibblas-aclnn)
 # The headers have CANN's paths, so they go where only those who ask for them will look.
 set(header_dir ${CMAKE_INSTALL_INCLUDEDIR}/nibblas/aclnn)
 target_include_directories(nibblas-aclnn
-  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${header_dir}>
-  PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${header_dir}>)
 target_link_libraries(nibblas-aclnn PRIVATE nibblas::nibblas ${nibblas_fmt})
 set_target_properties(nibblas-aclnn PROPERTIES EXPORT_NAME aclnn CXX_VISIBILITY_PRESET hidden
   INSTALL_RPATH $ORIGIN

@@ -3,22 +3,16 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/integer.h"
-#include "core/views.h"
+#include "nibblas/copy.h"
 #include "nibblas/layouts.h"
 #include "nibblas/permute.h"
-#include "nibblas/quantize.h"
+#include "nibblas/strides.h"
 
 namespace nibblas::aclnn {
 namespace {
 
 constexpr int kMaxAscendRank = 8;
 constexpr int64_t kLargestOffset = int64_t{1} << 52;
-
-template <class T>
-bool is_among(T value, std::initializer_list<T> choices) {
-  return std::find(choices.begin(), choices.end(), value) != choices.end();
-}
 
 template <class T, class Describe>
 std::string either(std::initializer_list<T> choices, Describe describe) {
@@ -55,9 +49,8 @@ Argument without_data(const aclTensor* tensor, std::string_view name) {
 /// The address of the first element of a view that must lie within the tensor's memory.
 void* locate(const aclTensor& tensor, const TensorView& view, std::string_view name) {
   if (element_count(view.shape) == 0) return tensor.data;
-  const Footprint reach = check_view(&tensor, 8, view.shape, view.strides, name);
-  const int64_t shift = std::clamp(tensor.offset, -kLargestOffset, kLargestOffset) -
-                        reinterpret_cast<intptr_t>(&tensor);
+  const Reach reach = reach_of(view.shape, view.strides, name);
+  const int64_t shift = std::clamp(tensor.offset, -kLargestOffset, kLargestOffset);
   const int64_t end = reach.end + shift;
   const Dims storage = dims_of(tensor.storage_shape, name);
   if (reach.begin + shift < 0 ||
@@ -69,7 +62,7 @@ void* locate(const aclTensor& tensor, const TensorView& view, std::string_view n
   if (tensor.offset * bits % 8 != 0) {
     fail("{} has offset {}, which is inside a byte of 4-bit elements", name, tensor.offset);
   }
-  const int64_t bytes = ceil_div(end * bits, 8);
+  const int64_t bytes = contiguous_bytes(view.dtype, {end});
   if (const auto room = bytes_allocated_at(tensor.data); room && bytes > *room) {
     fail("{} spans {} bytes, but its allocation ends after {}", name, bytes, *room);
   }
@@ -135,10 +128,7 @@ Argument input(const aclTensor* tensor, std::string_view name) {
 
 Argument output(const aclTensor* tensor, std::string_view name) {
   const Argument argument = input(tensor, name);
-  // The check wants an address, and the tensor need not have one yet.
-  MutableTensorView anywhere = argument;
-  anywhere.data = &anywhere;
-  check_output(anywhere, name);
+  check_distinct_elements(argument.shape, argument.strides, name);
   argument.check_pairs();
   return argument;
 }
@@ -157,8 +147,10 @@ NzArgument nz_argument(const aclTensor* tensor, std::string_view name) {
   matrices.check_not_empty();
   matrices.check_pairs();
   const Argument stored = matrices.transposed_if(matrices.is_transposed());
-  if (!is_contiguous(stored) || tensor->offset != 0) {
-    fail("{} is NZ, so its view must be the whole tensor or its transpose", name);
+  const Dims whole = contiguous_strides(DType::uint8, stored.shape);
+  for (int axis = 0; axis < stored.rank(); ++axis) {
+    if (tensor->offset != 0 || (stored.shape[axis] > 1 && stored.strides[axis] != whole[axis]))
+      fail("{} is NZ, so its view must be the whole tensor or its transpose", name);
   }
   const Dims storage = dims_of(tensor->storage_shape, name);
   const bool has_c0 = storage.size() == stored.rank() + 2;
@@ -175,22 +167,29 @@ NzArgument nz_argument(const aclTensor* tensor, std::string_view name) {
 Argument unpacked(const NzArgument& nz, Steps& steps) {
   const Argument& matrices = nz.matrices;
   const bool transposed = matrices.is_transposed();
-  const Tensor scratch(matrices.dtype, matrices.transposed_if(transposed).shape);
-  steps.push_back([fractals = nz.fractals, scratch] { from_nz(fractals, scratch); });
-  return Argument{scratch, matrices.name}.transposed_if(transposed);
+  const Dims shape = matrices.transposed_if(transposed).shape;
+  const int strips = shape.size() - 2;
+
+  // Fractals are [..., strips, rows, C0]. With whole strips in its rows, the scratch takes them in
+  // one permute, which is several times as fast as from_nz().
+  TensorView from = nz.fractals;
+  from.shape = from.shape.without(strips + 1);
+  from.strides = from.strides.without(strips + 1);
+  from.shape[strips + 1] = shape[strips];
+  Dims axes = from.shape;
+  std::iota(axes.begin(), axes.end(), 0);
+  std::swap(axes[strips], axes[strips + 1]);
+  const Tensor scratch(from.dtype, permuted_shape(from.shape, axes));
+  steps.push_back([=] { permute(from, axes, scratch); });
+  const MutableTensorView rows(scratch.data, from.dtype, shape,
+                               scratch.strides.without(strips + 1));
+  return Argument{rows, matrices.name}.transposed_if(transposed);
 }
 
 Argument converted(const Argument& argument, DType dtype, Steps& steps) {
   const Tensor scratch(dtype, argument.shape);
-  steps.push_back([argument, scratch] { convert(argument, scratch); });
+  steps.push_back([argument, scratch] { copy(argument, scratch); });
   return {scratch, argument.name};
-}
-
-void convert(const TensorView& from, const MutableTensorView& to) {
-  if (from.dtype != to.dtype) return cast(from, to);
-  Dims in_order = from.shape;
-  std::iota(in_order.begin(), in_order.end(), 0);
-  permute(from, in_order, to);
 }
 
 Argument as_codes(Argument weight) {

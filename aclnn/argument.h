@@ -1,6 +1,7 @@
 // Descriptors become views here, with the checks that several operators share.
 #pragma once
 
+#include <algorithm>
 #include <initializer_list>
 #include <string_view>
 
@@ -13,6 +14,11 @@ namespace nibblas::aclnn {
 using DTypes = std::initializer_list<DType>;
 inline constexpr DTypes kFloats = {DType::float32, DType::float16, DType::bfloat16};
 inline constexpr DTypes kShortFloats = {DType::float16, DType::bfloat16};
+
+template <class T>
+bool is_among(T value, std::initializer_list<T> choices) {
+  return std::find(choices.begin(), choices.end(), value) != choices.end();
+}
 
 /// A view, and the name of its parameter. The checks throw, and the errors use that name.
 struct Argument : MutableTensorView {
@@ -46,14 +52,11 @@ struct NzArgument {
 
 NzArgument nz_argument(const aclTensor* tensor, std::string_view name);
 
-/// Scratch with the same shape and strides as `nz.matrices`, and a step that fills it.
+/// Scratch with the same shape and orientation as `nz.matrices`, and a step that fills it.
 Argument unpacked(const NzArgument& nz, Steps& steps);
 
 /// A row-major copy in scratch, and a step that fills it.
 Argument converted(const Argument& argument, DType dtype, Steps& steps);
-
-/// A strided copy, or a cast if the dtypes differ.
-void convert(const TensorView& from, const MutableTensorView& to);
 
 /// A FLOAT weight holds 8 FLOAT4_E2M1 codes in each element. Any other is returned as it is.
 Argument as_codes(Argument weight);

@@ -1,6 +1,8 @@
 // Where exceptions become status codes, and checked arguments become executors.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <functional>
 #include <initializer_list>
 #include <optional>
@@ -10,10 +12,15 @@
 #include <vector>
 
 #include "aclnn/aclnn_base.h"
-#include "core/check.h"
 #include "nibblas/ascend.h"
+#include "nibblas/error.h"
 
 namespace nibblas::aclnn {
+
+template <class Exception = ValueError, class... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
+  throw Exception(fmt::format(message, std::forward<Args>(args)...));
+}
 
 /// A failure with a status of its own. Any other Error means an invalid parameter.
 struct StatusError : Error {

@@ -8,7 +8,7 @@
 #include "aclnnop/aclnn_npu_format_cast.h"
 #include "aclnnop/aclnn_permute.h"
 #include "argument.h"
-#include "core/views.h"
+#include "nibblas/copy.h"
 #include "nibblas/layouts.h"
 #include "nibblas/permute.h"
 #include "nibblas/quantize.h"
@@ -41,16 +41,20 @@ bool is_code(DType dtype) {
   return dtype == e2m1 || dtype == e1m2 || dtype == e4m3 || dtype == e5m2 || dtype == hif8;
 }
 
-void plan_cast(Argument self, const Argument& out, Steps& steps) {
-  const auto has_casts = [](DType dtype) { return is_float(dtype) || is_code(dtype); };
+void plan_cast(const Argument& self, const Argument& out, Steps& steps) {
+  const auto has_casts = [](DType dtype) {
+    return is_among(dtype, kFloats) || is_code(dtype) || dtype == float64;
+  };
   const std::string cast = fmt::format("a cast from {} to {}", name(self.dtype), name(out.dtype));
   if (!has_casts(self.dtype) || !has_casts(out.dtype)) fail_as_unimplemented(cast);
   self.check_pairs();
-  if (self.dtype != out.dtype && is_code(self.dtype) && is_code(out.dtype)) {
-    if (storage_bits(self.dtype) == storage_bits(out.dtype)) fail("no chip has {}", cast);
-    self = converted(self, bfloat16, steps);  // which holds every value of these types
-  }
-  steps.push_back([=] { convert(self, out); });
+  const auto has_no_path = [](DType code, DType other) {
+    return is_code(code) && code != other &&
+           (other == float64 || storage_bits(other) == storage_bits(code));
+  };
+  if (has_no_path(self.dtype, out.dtype) || has_no_path(out.dtype, self.dtype))
+    fail("no chip has {}", cast);
+  steps.push_back([=] { copy(self, out); });
 }
 
 void plan_nz_cast(const NzArgument& self, const NzArgument& out, Steps& steps) {
@@ -94,7 +98,7 @@ void plan_from_nz(const NzArgument& src, const Argument& dst, Steps& steps) {
     return steps.push_back([fractals = src.fractals, dst] { from_nz(fractals, dst); });
   }
   const Argument matrices = unpacked(src, steps);
-  steps.push_back([=] { convert(matrices, dst); });
+  steps.push_back([=] { copy(matrices, dst); });
 }
 
 struct Storage {

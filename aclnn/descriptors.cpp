@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "boundary.h"
-#include "core/integer.h"
+#include "nibblas/tensor.h"
 
 namespace nibblas::aclnn {
 namespace {
@@ -112,7 +112,7 @@ aclnnStatus aclDestroyIntArray(const aclIntArray* array) {
 
 aclScalar* aclCreateScalar(void* value, aclDataType dataType) {
   return create(__func__, [&] {
-    const int64_t bytes = ceil_div(storage_bits(dtype_of(dataType, "dataType")), 8);
+    const int64_t bytes = contiguous_bytes(dtype_of(dataType, "dataType"), {1});
     return aclScalar{dataType, copy_of("value", static_cast<const uint8_t*>(value), bytes)};
   });
 }

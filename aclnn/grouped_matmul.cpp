@@ -2,6 +2,7 @@
 
 #include "aclnnop/aclnn_grouped_matmul_v5.h"
 #include "mx_operand.h"
+#include "nibblas/copy.h"
 #include "nibblas/matmul.h"
 #include "nibblas/slice.h"
 
@@ -33,7 +34,7 @@ std::vector<Run> read_runs(const GroupedJob& job) {
   const int64_t groups = job.weight.shape()[0];
   const int64_t rows = job.x.shape()[0];
   std::vector<int64_t> list(element_count(job.list.shape));
-  convert(job.list, {list.data(), DType::int64, job.list.shape});
+  copy(job.list, {list.data(), DType::int64, job.list.shape});
 
   std::vector<Run> runs;
   int64_t total = 0;
@@ -60,10 +61,8 @@ std::vector<Run> read_runs(const GroupedJob& job) {
 void multiply(const GroupedJob& job) {
   if (job.out.is_empty()) return;
   for (const Run& run : read_runs(job)) {
-    const TensorView rows = slice(TensorView(job.out), 0, run.begin, run.end);
     grouped_matmul(slice(job.x, 0, run.begin, run.end), job.weight, {run.sizes},
-                   {const_cast<void*>(rows.data), rows.dtype, rows.shape, rows.strides},
-                   job.options);
+                   slice(job.out, 0, run.begin, run.end), job.options);
   }
 }
 
@@ -77,11 +76,9 @@ const aclTensor* only(const aclTensorList* list, std::string_view name) {
 }
 
 struct GroupedMatmul {
-  const aclTensor* x;
-  const aclTensor* weight;
+  GivenOperand x;
+  GivenOperand weight;
   const aclTensor* bias;
-  const aclTensor* scale;
-  const aclTensor* per_token_scale;
   const aclTensor* list;
   int64_t list_type;
   const aclTensor* out;
@@ -99,11 +96,11 @@ void check_mode(int64_t split_item, int64_t group_type, int64_t list_type, int64
 }
 
 void plan_grouped_matmul(const GroupedMatmul& call, Steps& steps) {
-  if (call.per_token_scale == nullptr) fail("the MX mode needs perTokenScaleOptional");
+  if (call.x.scales == nullptr) fail("the MX mode needs perTokenScaleOptional");
   if (call.list == nullptr) fail("groupType 0 needs groupListOptional");
-  const Argument x = input(call.x, "x");
-  const Argument weight = input(call.weight, "weight");
-  const Argument scale = input(call.scale, "scaleOptional");
+  const Argument x = input(call.x.codes, "x");
+  const Argument weight = input(call.weight.codes, "weight");
+  const Argument scale = input(call.weight.scales, "scaleOptional");
   check_equal_widths(x, weight);
   x.check_rank(2, 2);
   weight.check_rank(3, 3);
@@ -113,11 +110,10 @@ void plan_grouped_matmul(const GroupedMatmul& call, Steps& steps) {
   const int64_t k = x.shape[1];
   const bool n_first = weight.shape[2] == k &&
                        (weight.shape[1] != k || (scale.shape[1] == k && scale.shape[2] != k));
-  const MxOperand a = mx_operand(x, input(call.per_token_scale, "perTokenScaleOptional"),
-                                 Side::left, false, ScaleLayout::ascend, steps);
+  const MxOperand a = mx_operand(x, input(call.x.scales, "perTokenScaleOptional"), Side::left,
+                                 false, ScaleLayout::ascend, steps);
   const MxOperand b = mx_operand(weight, scale, Side::right, n_first, ScaleLayout::ascend, steps);
-  if (a.is_transposed && x.shape[0] > 1 && k > 1) fail("x must not be a transposed view");
-  check_depth(a.view);
+  check_not_transposed(x);
   if (x.dtype == DType::e2m1 && k % 2 != 0) fail("K is {}, but must be even for mxfp4", k);
   const int64_t groups = weight.shape[0];
   if (groups < 1 || groups > kMaxGroups)
@@ -135,10 +131,8 @@ void plan_grouped_matmul(const GroupedMatmul& call, Steps& steps) {
   job.out.check_shape({matmul_shape(x.shape, b.view.shape()).without(0)});
   if (is_given(call.bias)) {
     if (x.dtype != DType::e2m1) fail("biasOptional must be null for FP8 operands");
-    const Argument bias = input(call.bias, "biasOptional");
-    bias.check_dtype({DType::float32});
-    bias.check_shape({{groups, job.out.shape[1]}});
-    job.options.bias = bias;
+    job.options.bias =
+        bias_argument(call.bias, "biasOptional", DType::float32, {{groups, job.out.shape[1]}});
   }
   steps.push_back([job] { multiply(job); });
 }
@@ -173,11 +167,13 @@ aclnnStatus aclnnGroupedMatmulV5GetWorkspaceSize(
         {"activationFeatureOutOptional", activationFeatureOutOptional},
         {"dynQuantScaleOutOptional", dynQuantScaleOutOptional}};
     for (const auto& [name, list] : unused) check_left_out({{name, only(list, name)}});
-    plan_grouped_matmul(
-        {only(x, "x"), only(weight, "weight"), only(biasOptional, "biasOptional"),
-         only(scaleOptional, "scaleOptional"), only(perTokenScaleOptional, "perTokenScaleOptional"),
-         groupListOptional, groupListType, only(out, "out")},
-        steps);
+    plan_grouped_matmul({{only(x, "x"), only(perTokenScaleOptional, "perTokenScaleOptional")},
+                         {only(weight, "weight"), only(scaleOptional, "scaleOptional")},
+                         only(biasOptional, "biasOptional"),
+                         groupListOptional,
+                         groupListType,
+                         only(out, "out")},
+                        steps);
   });
 }
 NIBBLAS_SECOND_PHASE(aclnnGroupedMatmulV5)

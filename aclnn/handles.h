@@ -8,7 +8,7 @@
 #include <string_view>
 #include <utility>
 
-#include "core/check.h"
+#include "boundary.h"
 
 namespace nibblas::aclnn {
 

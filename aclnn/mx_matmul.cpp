@@ -1,5 +1,7 @@
 // QuantMatmulV5, QuantMatmulWeightNz and WeightQuantBatchMatmulV2.
 
+#include <array>
+
 #include "aclnnop/aclnn_quant_matmul_v5.h"
 #include "aclnnop/aclnn_quant_matmul_weight_nz.h"
 #include "aclnnop/aclnn_weight_quant_batch_matmul_v2.h"
@@ -13,17 +15,11 @@ namespace {
 using enum DType;
 
 struct QuantMatmul {
-  const aclTensor* x1;
-  const aclTensor* x2;
-  const aclTensor* x1_scale;
-  const aclTensor* x2_scale;
+  GivenOperand x1;
+  GivenOperand x2;
   const aclTensor* y_scale;
-  const aclTensor* x1_offset;
-  const aclTensor* x2_offset;
-  const aclTensor* y_offset;
+  std::array<const aclTensor*, 3> offsets;  ///< Of x1, x2 and y.
   const aclTensor* bias;
-  bool transpose_x1;
-  bool transpose_x2;
   int64_t group_size;
   const aclTensor* out;
   bool weight_is_nz;
@@ -57,9 +53,7 @@ void check_nz_rules(const MxOperand& a, const MxOperand& b) {
 }
 
 void check_a8w4_rules(const MxOperand& a, const MxOperand& b, bool weight_is_nz) {
-  if (a.is_transposed || !b.is_transposed) {
-    fail("e4m3 x e2m1 needs x1 stored as [M, K], and x2 as [N, K]");
-  }
+  check_mixed_orientation(a.is_transposed, b.is_transposed);
   const int64_t k = b.view.shape()[0];
   const int64_t n = b.view.shape()[1];
   if (k % 8 != 0) fail("e4m3 x e2m1 needs K to be a multiple of 8, not {}", k);
@@ -67,48 +61,45 @@ void check_a8w4_rules(const MxOperand& a, const MxOperand& b, bool weight_is_nz)
 }
 
 Argument bias_for(const aclTensor* tensor, const Argument& out, bool is_a8w4) {
-  const Argument bias = input(tensor, "bias");
   const int64_t n = out.shape.back();
-  bias.check_dtype({is_a8w4 ? out.dtype : float32});
-  if (is_a8w4) {
-    bias.check_shape({{1, n}});
-  } else if (out.rank() > 3) {
-    bias.check_shape({{n}});
-  } else {
-    bias.check_shape({{n}, out.rank() == 2 ? Dims{1, n} : Dims{out.shape[0], 1, n}});
-  }
-  return bias;
+  if (is_a8w4) return bias_argument(tensor, "bias", out.dtype, {{1, n}});
+  if (out.rank() > 3) return bias_argument(tensor, "bias", float32, {{n}});
+  return bias_argument(tensor, "bias", float32,
+                       {{n}, out.rank() == 2 ? Dims{1, n} : Dims{out.shape[0], 1, n}});
 }
 
 bool is_per_group(const QuantMatmul& call) {
-  return !call.weight_is_nz && call.x1->dtype == ACL_FLOAT8_E4M3FN &&
-         call.x2->dtype == ACL_FLOAT4_E2M1 && call.x2_scale->dtype != ACL_FLOAT8_E8M0;
+  return !call.weight_is_nz && call.x1.codes->dtype == ACL_FLOAT8_E4M3FN &&
+         call.x2.codes->dtype == ACL_FLOAT4_E2M1 && call.x2.scales->dtype != ACL_FLOAT8_E8M0;
 }
 
 void plan_per_group_mode(const QuantMatmul& call, Steps& steps) {
-  check_left_out({{"x1Scale", call.x1_scale}, {"bias", call.bias}});
+  check_left_out({{"x1Scale", call.x1.scales}, {"bias", call.bias}});
   if (call.y_scale == nullptr) fail("the T-CG mode needs yScale");
-  const Argument x1 = input(call.x1, "x1");
-  const Argument x2 = input(call.x2, "x2");
-  const Argument scale = input(call.x2_scale, "x2Scale");
+  const Argument x1 = input(call.x1.codes, "x1");
+  const Argument x2 = input(call.x2.codes, "x2");
+  const Argument scale = input(call.x2.scales, "x2Scale");
   for (const Argument* matrix : {&x1, &x2, &scale}) matrix->check_rank(2, 2);
   check_group_size(call.group_size, /*can_deduce=*/true);
-  plan_per_group(x1.transposed_if(call.transpose_x1), x2.transposed_if(!call.transpose_x2),
-                 scale.transposed_if(!call.transpose_x2), input(call.y_scale, "yScale"),
+  plan_per_group(x1.transposed_if(call.x1.transpose), x2.transposed_if(!call.x2.transpose),
+                 scale.transposed_if(!call.x2.transpose), input(call.y_scale, "yScale"),
                  output(call.out, "out"), steps);
 }
 
 void plan_quant_matmul(const QuantMatmul& call, Steps& steps) {
-  check_not_null({{"x1", call.x1}, {"x2", call.x2}, {"x2Scale", call.x2_scale}, {"out", call.out}});
+  check_not_null({{"x1", call.x1.codes},
+                  {"x2", call.x2.codes},
+                  {"x2Scale", call.x2.scales},
+                  {"out", call.out}});
   check_left_out(
-      {{"x1Offset", call.x1_offset}, {"x2Offset", call.x2_offset}, {"yOffset", call.y_offset}});
+      {{"x1Offset", call.offsets[0]}, {"x2Offset", call.offsets[1]}, {"yOffset", call.offsets[2]}});
   if (is_per_group(call)) return plan_per_group_mode(call, steps);
-  check_mx_mode(call.x2_scale, "x2Scale");
-  if (call.x1_scale == nullptr) fail("the MX mode needs x1Scale");
+  check_mx_mode(call.x2.scales, "x2Scale");
+  if (call.x1.scales == nullptr) fail("the MX mode needs x1Scale");
   check_left_out({{"yScale", call.y_scale}});
-  const Argument x1 = input(call.x1, "x1");
-  Argument x2 =
-      call.weight_is_nz ? unpacked(nz_argument(call.x2, "x2"), steps) : input(call.x2, "x2");
+  const Argument x1 = input(call.x1.codes, "x1");
+  Argument x2 = call.weight_is_nz ? unpacked(nz_argument(call.x2.codes, "x2"), steps)
+                                  : input(call.x2.codes, "x2");
   if (call.weight_is_nz && x1.dtype == e4m3) x2 = as_codes(x2);
   const Argument out = output(call.out, "out");
 
@@ -116,13 +107,12 @@ void plan_quant_matmul(const QuantMatmul& call, Steps& steps) {
   if (!is_a8w4) check_equal_widths(x1, x2);
   x1.check_rank(2, is_a8w4 ? 2 : 6);
   x2.check_rank(2, is_a8w4 ? 2 : 6);
-  const MxOperand a = mx_operand(x1, input(call.x1_scale, "x1Scale"), Side::left, call.transpose_x1,
-                                 ScaleLayout::ascend, steps);
-  const MxOperand b = mx_operand(x2, input(call.x2_scale, "x2Scale"), Side::right,
-                                 call.transpose_x2, ScaleLayout::ascend, steps);
+  const MxOperand a = mx_operand(x1, input(call.x1.scales, "x1Scale"), Side::left,
+                                 call.x1.transpose, ScaleLayout::ascend, steps);
+  const MxOperand b = mx_operand(x2, input(call.x2.scales, "x2Scale"), Side::right,
+                                 call.x2.transpose, ScaleLayout::ascend, steps);
   out.check_dtype(is_a8w4 ? kShortFloats : kFloats);
   out.check_shape({matmul_shape(a.view.shape(), b.view.shape())});
-  check_depth(a.view);
   check_group_size(call.group_size, a.view.shape().back() % (2 * kMxBlock) == 0);
   if (is_a8w4 || call.weight_is_nz) out.check_not_empty();
   if (is_a8w4) check_a8w4_rules(a, b, call.weight_is_nz);
@@ -141,19 +131,15 @@ void plan_weight_matmul(const Argument& x, const Argument& weight, const Argumen
     operand->check_rank(2, 2);
     operand->check_not_empty();
   }
-  if (x.is_transposed() && x.shape[0] > 1 && x.shape[1] > 1)
-    fail("x must not be a transposed view");
+  check_not_transposed(x);
   const MxOperand b = mx_operand(weight, scales, Side::right, false, ScaleLayout::plain, steps);
   y.check_dtype({x.dtype});
   y.check_shape({matmul_shape(x.shape, weight.shape)});
 
   MatmulOptions options;
-  if (bias_tensor != nullptr) {
-    const Argument bias = input(bias_tensor, "biasOptional");
-    bias.check_dtype({x.dtype});
-    bias.check_shape({{y.shape[1]}, {1, y.shape[1]}});
-    options.bias = bias;
-  }
+  if (bias_tensor != nullptr)
+    options.bias =
+        bias_argument(bias_tensor, "biasOptional", x.dtype, {{y.shape[1]}, {1, y.shape[1]}});
   steps.push_back([=] { matmul(TensorView(x), b.view, y, options); });
 }
 
@@ -171,8 +157,14 @@ aclnnStatus aclnnQuantMatmulV5GetWorkspaceSize(const aclTensor* x1, const aclTen
                                                bool transposeX2, int64_t groupSize, aclTensor* out,
                                                uint64_t* workspaceSize, aclOpExecutor** executor) {
   return prepare(__func__, workspaceSize, executor, [&](Steps& steps) {
-    plan_quant_matmul({x1, x2, x1Scale, x2Scale, yScale, x1Offset, x2Offset, yOffset, bias,
-                       transposeX1, transposeX2, groupSize, out, /*weight_is_nz=*/false},
+    plan_quant_matmul({{x1, x1Scale, transposeX1},
+                       {x2, x2Scale, transposeX2},
+                       yScale,
+                       {x1Offset, x2Offset, yOffset},
+                       bias,
+                       groupSize,
+                       out,
+                       /*weight_is_nz=*/false},
                       steps);
   });
 }
@@ -184,8 +176,14 @@ aclnnStatus aclnnQuantMatmulWeightNzGetWorkspaceSize(
     const aclTensor* yOffset, const aclTensor* bias, bool transposeX1, bool transposeX2,
     int64_t groupSize, aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
   return prepare(__func__, workspaceSize, executor, [&](Steps& steps) {
-    plan_quant_matmul({x1, x2, x1Scale, x2Scale, yScale, x1Offset, x2Offset, yOffset, bias,
-                       transposeX1, transposeX2, groupSize, out, /*weight_is_nz=*/true},
+    plan_quant_matmul({{x1, x1Scale, transposeX1},
+                       {x2, x2Scale, transposeX2},
+                       yScale,
+                       {x1Offset, x2Offset, yOffset},
+                       bias,
+                       groupSize,
+                       out,
+                       /*weight_is_nz=*/true},
                       steps);
   });
 }

@@ -72,7 +72,7 @@ void check_room(std::string_view name, const void* address, size_t count) {
   }
 }
 
-void copy(void* dst, size_t capacity, const void* src, size_t count, aclrtMemcpyKind kind) {
+void copy_bytes(void* dst, size_t capacity, const void* src, size_t count, aclrtMemcpyKind kind) {
   if (kind < ACL_MEMCPY_HOST_TO_HOST || kind > ACL_MEMCPY_DEVICE_TO_DEVICE) {
     fail("{} is not an aclrtMemcpyKind", static_cast<int>(kind));
   }
@@ -177,14 +177,14 @@ aclError aclrtFreeHost(void* hostPtr) {
 
 aclError aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,
                      aclrtMemcpyKind kind) {
-  return guard(__func__, kRuntime, [&] { copy(dst, destMax, src, count, kind); });
+  return guard(__func__, kRuntime, [&] { copy_bytes(dst, destMax, src, count, kind); });
 }
 
 aclError aclrtMemcpyAsync(void* dst, size_t destMax, const void* src, size_t count,
                           aclrtMemcpyKind kind, aclrtStream stream) {
   return guard(__func__, kRuntime, [&] {
     check_stream(stream);
-    copy(dst, destMax, src, count, kind);
+    copy_bytes(dst, destMax, src, count, kind);
   });
 }
 

@@ -51,7 +51,7 @@ std::pair<double, double> measure(const TuneRequest& request) {
   for (const std::string& name : names) {
     jobs.emplace_back([&workload, tiling = parse_tiling(name)] { workload.run(tiling, {}); });
   }
-  const std::vector<Timing> times = time_jobs(jobs, {.seconds = 0.06, .min_runs = 15});
+  const std::vector<Timing> times = time_jobs(jobs, {.seconds = 0.15, .min_runs = 15});
   const auto best = std::ranges::min_element(times, {}, &Timing::median);
   const std::pair ratios(times[0].median / best->median, times[1].median / best->median);
   fmt::print(

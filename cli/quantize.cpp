@@ -65,6 +65,10 @@ class Quantize : public Command {
                 parse_integer);
     flags.value("--dst-type-max", "X", "With --scale-alg 2: its dstTypeMax", options.dst_type_max,
                 parse_number);
+    flags.value("--block-size", "N", "Elements that share an MX scale: 32 (default), 64, ... 1024",
+                options.block_size, parse_integer);
+    flags.value("--min-amax", "X", "Scale an MX block as if its largest magnitude were at least X",
+                options.min_amax, parse_number);
     flags.value("--global-scale", "X|SCOPE",
                 "nvfp4's multiplier, or find one per tensor (default), expert or row",
                 global_scale_, parse_global_scale);
@@ -92,7 +96,8 @@ class Quantize : public Command {
   DenseSpec cast_target() const {
     const QuantizeOptions& options = job_.options.quantize;
     if (axis_ || layout_ || scale_order_ || global_scale_ || options.rule || options.rounding ||
-        options.preset || options.scale_alg || options.dst_type_max || job_.convention) {
+        options.preset || options.scale_alg || options.dst_type_max || options.block_size ||
+        options.min_amax || job_.convention) {
       throw ValueError("--cast has no blocks or scales, and takes only --saturate");
     }
     return {*cast_, {}};

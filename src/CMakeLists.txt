@@ -3,6 +3,7 @@ add_library(nibblas ${nibblas_linkage}
   ascend/chips.cpp
   ascend/costs.cpp
   ascend/parameters.cpp
+  ascend/per_group.cpp
   ascend/permute.cpp
   ascend/pipeline.cpp
   ascend/predict.cpp
@@ -12,6 +13,7 @@ add_library(nibblas ${nibblas_linkage}
   ascend/source_text.cpp
   ascend/traffic.cpp
   ascend/transpose_templates.cpp
+  copy/copy.cpp
   core/cgroup.cpp
   core/context.cpp
   core/dims.cpp

@@ -7,7 +7,9 @@ target_link_libraries(nibblas-spot-check PRIVATE nibblas-reference)
 
 add_executable(nibblas-tests
   ascend/model_test.cpp
+  ascend/per_group_test.cpp
   ascend/permute_test.cpp
+  copy/copy_test.cpp
   core/machine_test.cpp
   core/tensor_test.cpp
   io/conventions_test.cpp

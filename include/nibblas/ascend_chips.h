@@ -114,49 +114,58 @@ inline constexpr Constants kConstants950 = {
     .scalar_direct_cycles = 50,
 };
 
-constexpr Chip a910b(std::string_view name, std::string_view alias, int cores, double megahertz,
-                     int64_t l2_mib, double memory_gb_per_s) {
-  const CubeCore core{.l0c_bytes = 128 << 10,
-                      .bias_table_bytes = 1 << 10,
-                      .line_bytes = 512,
-                      .l2_rate = 110,
-                      .l0b_rate = 128};
-  return {name,      alias,        Generation::ascend910b, 2 * cores, 192 << 10,     cores,
-          megahertz, l2_mib << 20, memory_gb_per_s,        core,      kConstants910b};
-}
+/// What all the variants of a generation share.
+struct Family {
+  Generation generation;
+  int64_t ub_bytes;
+  CubeCore core;
+  Constants constants;
 
-constexpr Chip a950(std::string_view name, std::string_view alias, int cores, double megahertz,
-                    int64_t l2_mib, double memory_gb_per_s) {
-  const CubeCore core{.l0c_bytes = 256 << 10,
-                      .bias_table_bytes = 4 << 10,
-                      .line_bytes = 128,
-                      .l2_rate = 100,
-                      .l0b_rate = 256};
-  return {name,      alias,        Generation::ascend950, 2 * cores, 248 << 10,    cores,
-          megahertz, l2_mib << 20, memory_gb_per_s,       core,      kConstants950};
-}
+  constexpr Chip operator()(std::string_view name, std::string_view alias, int cores,
+                            double megahertz, int64_t l2_mib, double memory_gb_per_s) const {
+    return {name,      alias,        generation,      2 * cores, ub_bytes, cores,
+            megahertz, l2_mib << 20, memory_gb_per_s, core,      constants};
+  }
+};
+
+inline constexpr Family k910b{Generation::ascend910b,
+                              192 << 10,
+                              {.l0c_bytes = 128 << 10,
+                               .bias_table_bytes = 1 << 10,
+                               .line_bytes = 512,
+                               .l2_rate = 110,
+                               .l0b_rate = 128},
+                              kConstants910b};
+inline constexpr Family k950{Generation::ascend950,
+                             248 << 10,
+                             {.l0c_bytes = 256 << 10,
+                              .bias_table_bytes = 4 << 10,
+                              .line_bytes = 128,
+                              .l2_rate = 100,
+                              .l0b_rate = 256},
+                             kConstants950};
 
 }  // namespace detail
 
 inline constexpr Chip kAscend910b1 =
-    detail::a910b("ascend910b1", "ascend910b", 24, 1850, 192, 1800);
-inline constexpr Chip kAscend950pr = detail::a950("ascend950pr", "ascend950", 32, 1650, 128, 1638);
-inline constexpr Chip kAscend950dt = detail::a950("ascend950dt", "", 32, 1650, 128, 4000);
+    detail::k910b("ascend910b1", "ascend910b", 24, 1850, 192, 1800);
+inline constexpr Chip kAscend950pr = detail::k950("ascend950pr", "ascend950", 32, 1650, 128, 1638);
+inline constexpr Chip kAscend950dt = detail::k950("ascend950dt", "", 32, 1650, 128, 4000);
 
 inline constexpr Chip kChips[] = {
     kAscend910b1,
-    detail::a910b("ascend910b2", "", 24, 1800, 192, 1800),
-    detail::a910b("ascend910b3", "", 20, 1800, 192, 1800),
-    detail::a910b("ascend910b4", "", 20, 1500, 96, 900),
+    detail::k910b("ascend910b2", "", 24, 1800, 192, 1800),
+    detail::k910b("ascend910b3", "", 20, 1800, 192, 1800),
+    detail::k910b("ascend910b4", "", 20, 1500, 96, 900),
     kAscend950pr,
-    detail::a950("ascend950pr_9579", "", 28, 1650, 128, 1638),
-    detail::a950("ascend950pr_957b", "", 28, 1650, 112, 1427),
-    detail::a950("ascend950pr_9589", "", 32, 1650, 128, 1638),
-    detail::a950("ascend950pr_9599", "", 36, 1800, 128, 1638),
+    detail::k950("ascend950pr_9579", "", 28, 1650, 128, 1638),
+    detail::k950("ascend950pr_957b", "", 28, 1650, 112, 1427),
+    detail::k950("ascend950pr_9589", "", 32, 1650, 128, 1638),
+    detail::k950("ascend950pr_9599", "", 36, 1800, 128, 1638),
     kAscend950dt,
-    detail::a950("ascend950dt_9571", "", 28, 1650, 128, 4000),
-    detail::a950("ascend950dt_9581", "", 32, 1650, 128, 4000),
-    detail::a950("ascend950dt_9591", "", 36, 1800, 128, 4000),
+    detail::k950("ascend950dt_9571", "", 28, 1650, 128, 4000),
+    detail::k950("ascend950dt_9581", "", 32, 1650, 128, 4000),
+    detail::k950("ascend950dt_9591", "", 36, 1800, 128, 4000),
     // The 960's figures are not published. These are the ones that CANN's tiling tests give it.
     {"ascend960pr", "ascend960", Generation::ascend960, 64, 248 << 10},
     {"ascend960dt", "", Generation::ascend960, 64, 248 << 10},

@@ -15,11 +15,15 @@ namespace nibblas::ascend {
 /// Larger problems are refused.
 inline constexpr int64_t kMaxTiles = int64_t{1} << 20;
 inline constexpr int64_t kMaxStepsPerCore = int64_t{1} << 24;
+inline constexpr int64_t kMaxGroups = 1024;
 
 struct Kernel {
   Chip chip = kAscend950pr;
   Problem problem = {};
   CubeTiling tiling = {};
+  /// If there are any, they cut M into groups that each have a B of their own. Tiles are then dealt
+  /// round-robin, group after group.
+  std::vector<int64_t> group_sizes = {};
 };
 
 /// As in msprof, the task's time follows the slowest core, and the others are means over the cores.

@@ -190,7 +190,7 @@ constexpr Violation check_storage(const Chip& chip, const Problem& p, const Cube
                                   const Side& side) {
   const InputTraits& type = traits(p.input);
   const int64_t row = side.k_is_contiguous ? p.k : side.rows;
-  if (type.is_mx && type.bits == 4 && row % 2 != 0)
+  if (type.is_mx && side.stored_bits == 4 && row % 2 != 0)
     return {11, "the contiguous axis of {0} has odd length {1}", side.name, {row}};
   if (type.is_mx && side.is_on_chip && pieces(p.k, 32) % 2 != 0) {
     return {11,

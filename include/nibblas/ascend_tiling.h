@@ -2,6 +2,7 @@
 // literal, so that ascend_rules.h can check a tiling at compile time.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -11,7 +12,7 @@
 
 namespace nibblas::ascend {
 
-/// The type of both operands.
+/// The type of both operands, but for the last.
 enum class Input : uint8_t {
   mxfp4,
   mxfp4_e1m2,
@@ -25,12 +26,14 @@ enum class Input : uint8_t {
   bf16,
   hf32,
   fp32,
+  /// A is mxfp8 and B mxfp4, which vector cores widen to 8 bits on its way to L1.
+  mxfp8_mxfp4,
 };
 
 struct InputTraits {
   std::string_view name;
   std::string_view alias;
-  int bits;
+  int bits;  ///< In L1 and L0.
   bool is_mx;
   /// A cube multiplies 16 x 16 x cube_k a cycle. 0 where it lacks the type.
   int cube_k_910b;
@@ -56,10 +59,17 @@ inline constexpr InputTraits kInputs[] = {
     {"bf16", "bfloat16", 16, false, 16, 16},
     {"hf32", "", 32, false, 8, 8},
     {"fp32", "float32", 32, false, 4, 1},
+    {"mxfp8_mxfp4", "a8w4", 8, true, 0, 32},
 };
 
 constexpr const InputTraits& traits(Input input) { return kInputs[static_cast<size_t>(input)]; }
 Input parse_input(std::string_view text);
+
+/// The types of A and B in global memory.
+constexpr std::array<Input, 2> stored_types(Input input) {
+  return input == Input::mxfp8_mxfp4 ? std::array{Input::mxfp8, Input::mxfp4}
+                                     : std::array{input, input};
+}
 
 /// C [M, N] = A [M, K] x B [K, N].
 struct Problem {
@@ -141,6 +151,7 @@ struct Side {
   bool k_is_contiguous;
   bool is_nz;
   bool is_on_chip;
+  int stored_bits;  ///< Of an element in global memory.
 
   /// 2 if L1 is double-buffered.
   constexpr int64_t stages() const { return depth / (step * step_k); }
@@ -154,40 +165,31 @@ constexpr int64_t scale_factor(const CubeTiling& t, int byte) {
   return t.mx_type_para == 0 ? 1 : t.mx_type_para >> 8 * byte & 0xFF;
 }
 
-}  // namespace detail
-
-constexpr Side side_a(const Problem& p, const CubeTiling& t) {
-  return {"A",
-          p.m,
-          t.single_m,
-          t.base_m,
-          t.step_m,
-          t.step_ka,
-          t.depth_a1,
-          t.l1_k > 0 ? t.l1_k : t.base_k * t.step_ka,
-          t.db_l0a,
-          detail::scale_factor(t, 0),
-          detail::scale_factor(t, 2),
-          !p.trans_a,
-          p.nz_a,
-          p.a_on_chip};
+constexpr Side side_of(const Problem& p, const CubeTiling& t, bool is_a) {
+  const int index = is_a ? 0 : 1;
+  const int64_t step_k = is_a ? t.step_ka : t.step_kb;
+  return {.name = is_a ? "A" : "B",
+          .rows = is_a ? p.m : p.n,
+          .single = is_a ? t.single_m : t.single_n,
+          .base = is_a ? t.base_m : t.base_n,
+          .step = is_a ? t.step_m : t.step_n,
+          .step_k = step_k,
+          .depth = is_a ? t.depth_a1 : t.depth_b1,
+          .chunk_k = t.l1_k > 0 ? t.l1_k : t.base_k * step_k,
+          .db_l0 = is_a ? t.db_l0a : t.db_l0b,
+          .scale_factor_k = scale_factor(t, index),
+          .scale_factor_rows = scale_factor(t, 2 + index),
+          .k_is_contiguous = is_a ? !p.trans_a : p.trans_b,
+          .is_nz = is_a ? p.nz_a : p.nz_b,
+          .is_on_chip = is_a ? p.a_on_chip : p.b_on_chip,
+          .stored_bits = traits(stored_types(p.input)[index]).bits};
 }
 
+}  // namespace detail
+
+constexpr Side side_a(const Problem& p, const CubeTiling& t) { return detail::side_of(p, t, true); }
 constexpr Side side_b(const Problem& p, const CubeTiling& t) {
-  return {"B",
-          p.n,
-          t.single_n,
-          t.base_n,
-          t.step_n,
-          t.step_kb,
-          t.depth_b1,
-          t.l1_k > 0 ? t.l1_k : t.base_k * t.step_kb,
-          t.db_l0b,
-          detail::scale_factor(t, 1),
-          detail::scale_factor(t, 3),
-          p.trans_b,
-          p.nz_b,
-          p.b_on_chip};
+  return detail::side_of(p, t, false);
 }
 
 /// The bytes that a tiling takes in one core.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "nibblas/context.h"
 #include "nibblas/tensor.h"
 
 namespace nibblas {
@@ -34,6 +35,7 @@ struct Comparison {
 
 /// Compares two tensors of one shape, and lists up to `listed` misses in row-major order.
 Comparison compare(const TensorView& actual, const TensorView& expected,
-                   const Tolerance& tolerance = {}, int64_t listed = 10);
+                   const Tolerance& tolerance = {}, int64_t listed = 10,
+                   const Context& context = {});
 
 }  // namespace nibblas

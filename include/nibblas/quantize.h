@@ -39,6 +39,11 @@ struct QuantizeOptions {
   /// nvfp4's global scale, in float32: one value, or a tensor of the output's global shape. Unset
   /// means the largest finite magnitude in its scope, over 2688.
   std::optional<TensorView> global_scale = {};
+  /// How many elements share an MX scale: a multiple of 32, up to 1024. The scale is still stored
+  /// once for every 32, so that any operator takes the result.
+  std::optional<int> block_size = {};
+  /// An MX block that is not all zero is scaled as if its largest magnitude were at least this.
+  std::optional<double> min_amax = {};
 };
 
 /// Throws what quantize() would throw for these options.

@@ -11,7 +11,7 @@ namespace {
 Blocks quantize_array(const Array& x, nb::handle format, nb::handle axis, nb::handle layout,
                       nb::handle rule, nb::handle rounding, nb::handle preset, nb::handle scale_alg,
                       nb::handle dst_type_max, nb::handle scope, const Array* global_scale,
-                      Threads threads) {
+                      nb::handle block_size, nb::handle min_amax, Threads threads) {
   const BlockSpec spec{
       parsed(format, "format", parse_format),
       x.view.shape,
@@ -26,7 +26,9 @@ Blocks quantize_array(const Array& x, nb::handle format, nb::handle axis, nb::ha
                                 optional_parsed(preset, "preset", parse_preset),
                                 optional_argument<int>(scale_alg, "scale_alg"),
                                 optional_argument<double>(dst_type_max, "dst_type_max"),
-                                optional_view(global_scale)};
+                                optional_view(global_scale),
+                                optional_argument<int>(block_size, "block_size"),
+                                optional_argument<double>(min_amax, "min_amax")};
   const BlockTensor out(spec);
   released(threads, [&](const Context& context) { quantize(x.view, out, options, context); });
   return Blocks::owning(out);

@@ -87,6 +87,8 @@ def quantize(
     dst_type_max: float | None,
     scope: str | None,
     global_scale: Array | None,
+    block_size: int | None,
+    min_amax: float | None,
     threads: _Threads,
     /,
 ) -> Blocks: ...

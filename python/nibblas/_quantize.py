@@ -16,6 +16,8 @@ def quantize(
     preset: str | None = None,
     scale_alg: int | None = None,
     dst_type_max: float | None = None,
+    block_size: int | None = None,
+    min_amax: float | None = None,
     layout: str = "plain",
     global_scale: str | float | Array | None = None,
     threads: int | None = None,
@@ -30,6 +32,10 @@ def quantize(
             "hif4_paper".
         scale_alg: Ascend's scaleAlg.
         dst_type_max: Ascend's dstTypeMax, for scale_alg=2.
+        block_size: How many elements share an MX scale: a multiple of 32, up to 1024. The scale
+            is still stored once for every 32.
+        min_amax: An MX block that is not all zero is scaled as if its largest magnitude were at
+            least this.
         layout: Of the scales: "plain", "ascend", "swizzled" or "ascend_nz".
         global_scale: For nvfp4. "tensor" (the default), "expert" or "row" takes the largest
             magnitude of each, over 2688. A number or an array gives the multipliers themselves.
@@ -47,7 +53,7 @@ def quantize(
         scope, given = _global_scale.scope_of(values), _arrays.view(values, "global_scale")
     blocks = _core.quantize(
         array, format, axis, layout, rule, rounding, preset, scale_alg, dst_type_max, scope, given,
-        threads,
+        block_size, min_amax, threads,
     )  # fmt: skip
     return BlockTensor._from(blocks, array.is_torch)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -69,11 +69,11 @@ class Prediction:
         return compare(self)
 
 
-def _text(value: Any) -> str:
+def _text(name: str, value: Any) -> str:
     if isinstance(value, bool):
         return str(int(value))
-    if isinstance(value, Sequence) and not isinstance(value, str):
-        return "x".join(map(str, value))
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return ("," if name == "group_sizes" else "x").join(map(str, value))
     return str(value)
 
 
@@ -91,8 +91,8 @@ def model(
 
     Args:
         parameters: The flags of `nibblas model`, such as `base=(256, 256, 256)`, `step_ka=2`,
-            `mx_type_para=0x01010404` or `trans_b=True`. The base, steps and depths are proposed
-            if they are left out or None.
+            `mx_type_para=0x01010404`, `trans_b=True` or `group_sizes=[100, 0, 28]`. The base,
+            steps and depths are proposed if they are left out or None.
         constants: Replaces some of the chip's fitted constants.
     """
     kernel = _core.AscendKernel()
@@ -100,7 +100,7 @@ def model(
     given |= {name: value for name, value in parameters.items() if value is not None}
     for name, value in sorted(given.items()):  # sorted, so that db_l0a overrides db_l0
         try:
-            kernel.set(name, _text(value))
+            kernel.set(name, _text(name, value))
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
     for name, constant in (constants or {}).items():

@@ -38,7 +38,7 @@ Feed::Feed(const Kernel& kernel, const Side& side)
   // Rows start on multiples of `unit`, and so straddle a line's end this often on average.
   const int64_t pitch = side.k_is_contiguous ? k_ : side.rows;
   const int64_t row = std::min(side.k_is_contiguous ? copy_length_ : side.base, pitch);
-  const int64_t line = chip_.core.line_bytes * 8 / type_.bits;
+  const int64_t line = chip_.core.line_bytes * 8 / side.stored_bits;
   const int64_t origin = side.k_is_contiguous ? 0 : side.single;
   const int64_t unit = std::gcd(std::gcd(line, origin), std::gcd(pitch, row));
   overfetch_ = static_cast<double>(row + line - unit) / static_cast<double>(std::max(row, line));
@@ -49,7 +49,7 @@ double Feed::copy_cycles(int64_t rows, int64_t length) const {
   const int64_t stored_rows = side_.k_is_contiguous ? rows : length;
   const int64_t stored_columns = side_.k_is_contiguous ? length : rows;
   const int64_t runs = side_.is_nz ? ceil_div(stored_columns, type_.fractal()) : stored_rows;
-  const double bytes = static_cast<double>(rows * length * type_.bits) / 8;
+  const double bytes = static_cast<double>(rows * length * side_.stored_bits) / 8;
   return constants.copy_cycles + overfetch_ * (static_cast<double>(runs) * constants.row_cycles +
                                                bytes / constants.copy_rate);
 }
@@ -68,7 +68,8 @@ double Feed::panel_cycles(int64_t rows) const {
 }
 
 double Feed::panel_bytes(int64_t rows) const {
-  const int64_t row = ceil_div(k_ * type_.bits, 8) + (type_.is_mx ? ceil_div(k_, kMxBlock) : 0);
+  const int64_t row =
+      ceil_div(k_ * side_.stored_bits, 8) + (type_.is_mx ? ceil_div(k_, kMxBlock) : 0);
   return static_cast<double>(rows * row);
 }
 

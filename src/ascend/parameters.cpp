@@ -35,13 +35,18 @@ int64_t read_size(std::string_view text) {
   return value;
 }
 
-std::vector<std::string_view> split_sizes(std::string_view text, size_t least, size_t most) {
+std::vector<std::string_view> split_at(char separator, std::string_view text) {
   std::vector<std::string_view> parts;
   for (size_t start = 0; start <= text.size();) {
-    const size_t end = std::min(text.find('x', start), text.size());
+    const size_t end = std::min(text.find(separator, start), text.size());
     parts.push_back(text.substr(start, end - start));
     start = end + 1;
   }
+  return parts;
+}
+
+std::vector<std::string_view> split_sizes(std::string_view text, size_t least, size_t most) {
+  const std::vector<std::string_view> parts = split_at('x', text);
   if (parts.size() < least || parts.size() > most)
     fail("'{}' must be {} numbers joined by x", text, least);
   return parts;
@@ -121,18 +126,46 @@ void set_swizzle(Kernel& kernel, std::string_view text) {
   kernel.tiling.swizzle = {read_number<int>(parts[0]), read_number<int>(parts[1])};
 }
 
+/// As in "100,0,3x28", where the last stands for three groups.
+void set_group_sizes(Kernel& kernel, std::string_view text) {
+  std::vector<int64_t> sizes;
+  for (const std::string_view item : split_at(',', text)) {
+    const size_t times = item.find('x');
+    const bool repeats = times != std::string_view::npos;
+    const int64_t count = repeats ? read_size(item.substr(0, times)) : 1;
+    if (count > kMaxGroups - std::ssize(sizes))
+      fail("the model takes at most {} groups", kMaxGroups);
+    sizes.insert(sizes.end(), count, read_number<int64_t>(item.substr(repeats ? times + 1 : 0)));
+  }
+  kernel.group_sizes = sizes;
+}
+
+std::string get_group_sizes(const Kernel& kernel) {
+  const std::vector<int64_t>& sizes = kernel.group_sizes;
+  std::string text;
+  for (size_t begin = 0, end = 0; begin < sizes.size(); begin = end) {
+    while (end < sizes.size() && sizes[end] == sizes[begin]) ++end;
+    text += fmt::format("{}{}{}", begin > 0 ? "," : "",
+                        end - begin > 1 ? fmt::format("{}x", end - begin) : "", sizes[begin]);
+  }
+  return text;
+}
+
 std::vector<Row> problem_rows() {
   using P = Problem;
   return {
       {{"chip", "NAME", "Such as ascend950pr, ascend950dt or ascend910b1"},
        [](Kernel& k, std::string_view text) { k.chip = find_chip(text); },
        [](const Kernel& k) { return std::string(k.chip.name); }},
-      {{"dtype", "TYPE", "Of A and B: mxfp4, mxfp8, fp8, hif8, int4, int8, fp16, bf16, hf32, fp32"},
+      {{"dtype", "TYPE", "mxfp4, mxfp8, a8w4, fp8, hif8, int4, int8, fp16, bf16, hf32, fp32"},
        [](Kernel& k, std::string_view text) { k.problem.input = parse_input(text); },
        [](const Kernel& k) { return std::string(traits(k.problem.input).name); }},
       number("m", "Rows of A", &P::m),
       number("n", "Columns of B", &P::n),
       number("k", "The shared axis", &P::k),
+      {{"group-sizes", "N,N,...", "Groups of rows, each with its own B. 8x64 is 8 groups of 64"},
+       set_group_sizes,
+       get_group_sizes},
       toggle("trans-a", "A is stored [K,M]", &P::trans_a),
       toggle("trans-b", "B is stored [N,K]", &P::trans_b),
       toggle("nz-a", "A is stored in NZ fractals", &P::nz_a),
@@ -231,7 +264,8 @@ std::string to_flags(const Kernel& kernel, const std::optional<Kernel>& other) {
     const std::string value = get(kernel);
     if (!is_required && value == get(other.value_or(defaults))) continue;
     if (!text.empty()) text += ' ';
-    if (other && value == get(defaults) && (parameter.placeholder.empty() || value == "0x0")) {
+    if (other && value == get(defaults) &&
+        (parameter.placeholder.empty() || value.empty() || value == "0x0")) {
       text += fmt::format("without --{}", parameter.name);
     } else {
       text +=

@@ -7,9 +7,10 @@
 namespace nibblas::ascend {
 namespace {
 
-Kernel checked(const Kernel& kernel) {
+const Kernel& checked(const Kernel& kernel) {
   if (const Violation broken = check(kernel.chip, kernel.problem, kernel.tiling))
     fail("{}", to_string(broken));
+  check_groups(kernel);
   if (!can_simulate(kernel)) {
     fail("the model takes at most {} base tiles, and {} steps on one core", kMaxTiles,
          kMaxStepsPerCore);
@@ -71,7 +72,7 @@ std::string to_string(const Violation& violation) {
 }
 
 Prediction predict(const Kernel& kernel) {
-  const auto& [chip, p, t] = kernel;
+  const auto& [chip, p, t, groups] = kernel;
   const Simulation run(kernel);
   const CoreTime& slowest = run.cores[run.slowest];
   const double macs = static_cast<double>(p.m * p.n) * static_cast<double>(p.k);

@@ -64,17 +64,16 @@ void lengthen_scale_chunks(Kernel& kernel) {
 
 /// The busiest pipe of a core with a full share of tiles, plus the first copies.
 double estimate_cycles(const Kernel& kernel) {
-  const auto& [chip, p, t] = kernel;
+  const auto& [chip, p, t, groups] = kernel;
   const Feed a(kernel, side_a(p, t));
   const Feed b(kernel, side_b(p, t));
-  const int64_t rows = std::min(t.base_m, p.m);
+  const int64_t rows = groups.empty() ? std::min(t.base_m, p.m) : ceil_div(p.m, tile_rows(kernel));
   const int64_t columns = std::min(t.base_n, p.n);
   const int64_t length = std::min(t.base_k, p.k);
   const StepCosts costs(kernel, a, b, rows, columns);
   const int64_t tiles =
-      t.single_m == 0
-          ? ceil_div(ceil_div(p.m, t.base_m) * ceil_div(p.n, t.base_n), core_count(kernel))
-          : ceil_div(t.single_m, t.base_m) * ceil_div(t.single_n, t.base_n);
+      t.single_m == 0 ? ceil_div(tile_rows(kernel) * ceil_div(p.n, t.base_n), core_count(kernel))
+                      : ceil_div(t.single_m, t.base_m) * ceil_div(t.single_n, t.base_n);
   const double steps = static_cast<double>(p.k) / static_cast<double>(length) *
                        std::max({costs.mac(length), costs.mte1(length), costs.scalar()});
   const double copies =
@@ -160,7 +159,10 @@ class Search {
   /// How many simulations fit in a fraction of a second.
   size_t affordable() const {
     const Problem& p = given_.problem;
-    const double macs = static_cast<double>(p.m * p.n) * static_cast<double>(p.k);
+    // A group of a few rows takes as many steps as a whole tile, and cores with groups differ.
+    const int64_t groups = std::ssize(given_.group_sizes);
+    const auto rows = static_cast<double>(groups == 0 ? p.m : 32 * (p.m + 256 * groups));
+    const double macs = rows * static_cast<double>(p.n * p.k);
     return static_cast<size_t>(std::clamp(2e14 / macs, 8.0, 200.0));
   }
 
@@ -179,6 +181,7 @@ void check_given(const Kernel& kernel) {
   }
   if (const Violation broken = detail::check_ranges(kernel.chip, kernel.problem, t))
     fail("{}", to_string(broken));
+  check_groups(kernel);
 }
 
 }  // namespace
@@ -186,14 +189,15 @@ void check_given(const Kernel& kernel) {
 std::vector<CubeTiling> best_tilings(const Kernel& kernel, int count) {
   if (count < 1) fail("the count of tilings must be at least 1, not {}", count);
   check_given(kernel);
-  const auto& [chip, p, t] = kernel;
+  const auto& [chip, p, t, groups] = kernel;
   const InputTraits& type = traits(p.input);
   const Values depths =
       t.base_k != 0
           ? Values{t.base_k}
           : powers_of_two(std::max<int64_t>(type.is_mx ? 64 : 16, type.fractal()), 1024, p.k);
+  const int64_t rows = groups.empty() ? p.m : std::ranges::max(groups);
   Search search(kernel);
-  for (const int64_t m : base_sizes(t.base_m, t.single_m != 0 ? t.single_m : p.m)) {
+  for (const int64_t m : base_sizes(t.base_m, t.single_m != 0 ? t.single_m : rows)) {
     for (const int64_t n : base_sizes(t.base_n, t.single_n != 0 ? t.single_n : p.n)) {
       for (const int64_t k : depths) search.try_base(m, n, k);
     }
@@ -202,7 +206,7 @@ std::vector<CubeTiling> best_tilings(const Kernel& kernel, int count) {
 }
 
 Kernel propose(const Kernel& kernel) {
-  return {kernel.chip, kernel.problem, best_tilings(kernel, 1).front()};
+  return {kernel.chip, kernel.problem, best_tilings(kernel, 1).front(), kernel.group_sizes};
 }
 
 }  // namespace nibblas::ascend

@@ -69,9 +69,10 @@ Column tabulate(const Kernel& kernel, const Prediction& p) {
 std::string describe_advice(const Kernel& kernel, const Prediction& prediction,
                             const std::optional<Advice>& advice) {
   if (!advice) return "no change to one parameter gains 0.5%";
-  return fmt::format("change {} ({}) for {:.3f} us, {:.1f}% less", advice->parameter,
-                     to_flags({kernel.chip, kernel.problem, advice->tiling}, kernel),
-                     advice->task_us, 100 * (1 - advice->task_us / prediction.task_us));
+  return fmt::format(
+      "change {} ({}) for {:.3f} us, {:.1f}% less", advice->parameter,
+      to_flags({kernel.chip, kernel.problem, advice->tiling, kernel.group_sizes}, kernel),
+      advice->task_us, 100 * (1 - advice->task_us / prediction.task_us));
 }
 
 std::string op_summary(std::span<const Kernel> kernels) {
@@ -87,15 +88,19 @@ std::string op_summary(std::span<const Kernel> kernels) {
     const Prediction p = predict(kernel);
     const Problem& problem = kernel.problem;
     const double cycles = p.aicore_us * kernel.chip.megahertz * static_cast<double>(p.busy_cores);
-    std::vector<std::string> row = {fmt::format("predicted_{}_matmul", kernel.chip.name),
-                                    "MatMul",
-                                    "AI_CORE",
-                                    fmt::format("{:.3f}", p.task_us),
-                                    std::to_string(p.busy_cores),
-                                    fmt::format("{0},{2};{2},{1}", problem.m, problem.n, problem.k),
-                                    fmt::format("{0};{0}", traits(problem.input).name),
-                                    fmt::format("{:.3f}", p.aicore_us),
-                                    fmt::format("{:.0f}", cycles)};
+    const size_t groups = kernel.group_sizes.size();
+    const auto [a, b] = stored_types(problem.input);
+    std::vector<std::string> row = {
+        fmt::format("predicted_{}_matmul", kernel.chip.name),
+        groups > 0 ? "GroupedMatmul" : "MatMul",
+        "AI_CORE",
+        fmt::format("{:.3f}", p.task_us),
+        std::to_string(p.busy_cores),
+        fmt::format("{0},{2};{3}{2},{1}", problem.m, problem.n, problem.k,
+                    groups > 0 ? fmt::format("{},", groups) : ""),
+        fmt::format("{};{}", traits(a).name, traits(b).name),
+        fmt::format("{:.3f}", p.aicore_us),
+        fmt::format("{:.0f}", cycles)};
     for (const PipeTime& pipe : kPipeTimes) {
       row.push_back(fmt::format("{:.3f}", p.*pipe.time));
       row.push_back(fmt::format("{:.3f}", p.*pipe.time / p.aicore_us));

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <deque>
+#include <numeric>
+
+#include "core/check.h"
 
 namespace nibblas::ascend {
 namespace {
@@ -31,22 +34,32 @@ void split(std::vector<Tile>& wave, int64_t cores) {
   }
 }
 
-Schedule deal_round_robin(const Problem& p, const CubeTiling& t, int64_t cores) {
-  const Swizzle swizzle = swizzle_of(p, t);
-  const int64_t rows = ceil_div(p.m, t.base_m);
-  const int64_t columns = ceil_div(p.n, t.base_n);
-  Schedule schedule(cores);
+/// A group begins on the core after the one that took the last tile of the group before.
+Schedule deal_round_robin(const Kernel& kernel) {
+  const auto& [chip, p, t, groups] = kernel;
+  Schedule schedule(core_count(kernel));
   std::vector<Tile> wave;
-  for (int64_t first = 0; first < rows * columns; first += cores) {
-    wave.clear();
-    for (int64_t index = first; index < std::min(first + cores, rows * columns); ++index) {
-      const auto [i, j] = swizzle.locate(index, rows, columns);
-      wave.push_back(
-          {Range{0, p.m}.piece(i, t.base_m).size, Range{0, p.n}.piece(j, t.base_n).size, i, j});
-    }
-    if (t.split_tail) split(wave, cores);
+  const auto deal_wave = [&] {
     for (size_t core = 0; core < wave.size(); ++core) schedule[core].push_back(wave[core]);
+    wave.clear();
+  };
+  const Swizzle swizzle = swizzle_of(p, t);
+  const int64_t columns = ceil_div(p.n, t.base_n);
+  int64_t a_panels = 0;
+  int64_t b_panels = 0;
+  for (const int64_t size : groups.empty() ? std::span(&p.m, 1) : std::span(groups)) {
+    const int64_t rows = ceil_div(size, t.base_m);
+    for (int64_t index = 0; index < rows * columns; ++index) {
+      const auto [i, j] = swizzle.locate(index, rows, columns);
+      wave.push_back({Range{0, size}.piece(i, t.base_m).size, Range{0, p.n}.piece(j, t.base_n).size,
+                      a_panels + i, b_panels + j});
+      if (wave.size() == schedule.size()) deal_wave();
+    }
+    a_panels += rows;
+    b_panels += size > 0 ? columns : 0;
   }
+  if (t.split_tail && !wave.empty()) split(wave, std::ssize(schedule));
+  deal_wave();
   return schedule;
 }
 
@@ -116,9 +129,30 @@ Swizzle swizzle_of(const Problem& p, const CubeTiling& t) {
   return t.swizzle.width > 0 ? t.swizzle : Swizzle{3, p.m > p.n ? 0 : 1};
 }
 
+void check_groups(const Kernel& kernel) {
+  const auto& [chip, p, t, groups] = kernel;
+  if (groups.empty()) return;
+  if (std::ssize(groups) > kMaxGroups)
+    fail("the model takes at most {} groups, not {}", kMaxGroups, groups.size());
+  for (const int64_t size : groups) {
+    if (size < 0 || size > p.m) fail("a group has {} rows, and must have 0 to {}", size, p.m);
+  }
+  if (const int64_t rows = std::reduce(groups.begin(), groups.end()); rows != p.m)
+    fail("the groups have {} rows in all, and M is {}", rows, p.m);
+  if (t.single_m != 0) fail("groups are dealt round-robin, so they take no single-core block");
+}
+
+int64_t tile_rows(const Kernel& kernel) {
+  const auto& [chip, p, t, groups] = kernel;
+  if (groups.empty()) return tiles_across(side_a(p, t));
+  int64_t count = 0;
+  for (const int64_t size : groups) count += ceil_div(size, t.base_m);
+  return count;
+}
+
 bool can_simulate(const Kernel& kernel) {
-  const auto& [chip, p, t] = kernel;
-  const int64_t tiles = tiles_across(side_a(p, t)) * tiles_across(side_b(p, t));
+  const auto& [chip, p, t, groups] = kernel;
+  const int64_t tiles = tile_rows(kernel) * tiles_across(side_b(p, t));
   if (tiles > kMaxTiles) return false;
   const int64_t most =
       t.single_m == 0 ? ceil_div(tiles, core_count(kernel))
@@ -127,8 +161,9 @@ bool can_simulate(const Kernel& kernel) {
 }
 
 Schedule make_schedule(const Kernel& kernel) {
-  const auto& [chip, p, t] = kernel;
-  Schedule schedule = (t.single_m == 0 ? deal_round_robin : deal_blocks)(p, t, core_count(kernel));
+  const auto& [chip, p, t, groups] = kernel;
+  Schedule schedule =
+      t.single_m == 0 ? deal_round_robin(kernel) : deal_blocks(p, t, core_count(kernel));
   std::erase_if(schedule, [](const std::vector<Tile>& tiles) { return tiles.empty(); });
   for (std::vector<Tile>& tiles : schedule) {
     skip_held_panels(kernel, side_a(p, t), &Tile::a_panel, &Tile::copies_a, tiles);

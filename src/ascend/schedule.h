@@ -28,6 +28,12 @@ using Schedule = std::vector<std::vector<Tile>>;
 int64_t core_count(const Kernel& kernel);
 Swizzle swizzle_of(const Problem& p, const CubeTiling& t);
 
+/// Throws ValueError unless the kernel's groups, if any, suit its problem and tiling.
+void check_groups(const Kernel& kernel);
+
+/// The base tiles along M, in all groups.
+int64_t tile_rows(const Kernel& kernel);
+
 /// Whether a legal kernel is within kMaxTiles and kMaxStepsPerCore.
 bool can_simulate(const Kernel& kernel);
 

@@ -6,16 +6,15 @@
 #include <utility>
 
 #include "core/check.h"
+#include "nibblas/strides.h"
 
 namespace nibblas {
 
-Footprint check_view(const void* data, int bits, const Dims& shape, const Dims& strides,
-                     std::string_view what) {
+Reach reach_of(const Dims& shape, const Dims& strides, std::string_view what) {
   if (strides.size() != shape.size()) {
     fail("{} has shape {} but strides {}", what, to_string(shape), to_string(strides));
   }
   if (element_count(shape) == 0) return {};
-  if (data == nullptr) fail("{} has shape {} but a null pointer", what, to_string(shape));
 
   constexpr int64_t kReach = int64_t{1} << 52;
   int64_t below = 0;
@@ -29,11 +28,37 @@ Footprint check_view(const void* data, int bits, const Dims& shape, const Dims& 
     }
     (reach < 0 ? below : above) += std::abs(reach);
   }
+  return {-below, above};
+}
+
+void check_distinct_elements(const Dims& shape, const Dims& strides, std::string_view what) {
+  if (reach_of(shape, strides, what).end == 0) return;
+
+  // Each axis must step over everything that the axes with shorter strides cover.
+  std::array<std::pair<int64_t, int64_t>, kMaxRank> axes;
+  int count = 0;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] > 1) axes[count++] = {std::abs(strides[axis]), shape[axis]};
+  }
+  std::partial_sort(axes.begin(), axes.begin() + count, axes.begin() + count);
+  int64_t covered = 1;
+  for (const auto& [stride, extent] : std::span(axes).first(count)) {
+    if (stride < covered)
+      fail("{} overlaps itself: shape {}, strides {}", what, to_string(shape), to_string(strides));
+    covered += stride * (extent - 1);
+  }
+}
+
+Footprint check_view(const void* data, int bits, const Dims& shape, const Dims& strides,
+                     std::string_view what) {
+  const Reach reach = reach_of(shape, strides, what);
+  if (reach.end == 0) return {};
+  if (data == nullptr) fail("{} has shape {} but a null pointer", what, to_string(shape));
   const auto address = reinterpret_cast<intptr_t>(data);
   const auto bytes = [&](int64_t count) {
     return bits == 4 ? (count + 1) / 2 : count * (bits / 8);
   };
-  return {address - bytes(below), address + bytes(above)};
+  return {address - bytes(-reach.begin), address + bytes(reach.end)};
 }
 
 Footprint check_view(const TensorView& view, std::string_view what) {
@@ -42,23 +67,7 @@ Footprint check_view(const TensorView& view, std::string_view what) {
 
 Footprint check_output(const MutableTensorView& view, std::string_view what) {
   const Footprint footprint = check_view(view, what);
-  if (footprint.begin == footprint.end) return footprint;
-
-  // Each axis must step over everything that the axes with shorter strides cover.
-  std::array<std::pair<int64_t, int64_t>, kMaxRank> axes;
-  int count = 0;
-  for (int axis = 0; axis < view.rank(); ++axis) {
-    if (view.shape[axis] > 1) axes[count++] = {std::abs(view.strides[axis]), view.shape[axis]};
-  }
-  std::partial_sort(axes.begin(), axes.begin() + count, axes.begin() + count);
-  int64_t covered = 1;
-  for (const auto& [stride, extent] : std::span(axes).first(count)) {
-    if (stride < covered) {
-      fail("{} overlaps itself: shape {}, strides {}", what, to_string(view.shape),
-           to_string(view.strides));
-    }
-    covered += stride * (extent - 1);
-  }
+  check_distinct_elements(view.shape, view.strides, what);
   return footprint;
 }
 

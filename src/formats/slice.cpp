@@ -14,6 +14,11 @@ TensorView without_axis(const TensorView& view, int axis) {
   return {view.data, view.dtype, view.shape.without(axis), view.strides.without(axis)};
 }
 
+/// For a part of a view that was mutable.
+MutableTensorView as_mutable(const TensorView& part) {
+  return {const_cast<void*>(part.data), part.dtype, part.shape, part.strides};
+}
+
 }  // namespace
 
 TensorView slice(const TensorView& view, int axis, int64_t begin, int64_t end) {
@@ -29,6 +34,10 @@ TensorView slice(const TensorView& view, int axis, int64_t begin, int64_t end) {
   if (bits % 8 != 0) fail("index {} of axis {} starts inside a byte of 4-bit codes", begin, axis);
   result.data = advanced(view.data, bits / 8);
   return result;
+}
+
+MutableTensorView slice(const MutableTensorView& view, int axis, int64_t begin, int64_t end) {
+  return as_mutable(slice(TensorView(view), axis, begin, end));
 }
 
 BlockView slice(const BlockView& view, int axis, int64_t begin, int64_t end) {
@@ -53,6 +62,10 @@ BlockView slice(const BlockView& view, int axis, int64_t begin, int64_t end) {
 
 TensorView select(const TensorView& view, int axis, int64_t index) {
   return without_axis(slice(view, axis, index, index + 1), normalize_axis(axis, view.rank()));
+}
+
+MutableTensorView select(const MutableTensorView& view, int axis, int64_t index) {
+  return as_mutable(select(TensorView(view), axis, index));
 }
 
 BlockView select(const BlockView& view, int axis, int64_t index) {

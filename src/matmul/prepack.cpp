@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "core/index.h"
+#include "formats/traced_call.h"
 #include "matmul/stack.h"
 #include "nibblas/permute.h"
 
@@ -91,7 +92,9 @@ void fill(const Stack& source, const Stack& target, const Context& context) {
 }
 
 template <class View>
-Prepacked pack_view(const View& b, const Context& context) {
+Prepacked pack_view(const View& b, const Context& caller_context) {
+  const TracedCall call(caller_context, "pack", b, b);
+  const Context& context = call.context();
   const Stack source = make_stack(b, Side::right);
   const Matrix& matrix = source.first.matrix;
   Arena measured;

@@ -80,7 +80,11 @@ void PermutePlan::run(const void* x, void* out, const Context& context) const {
     check_disjoint(shifted(storage_->output, reinterpret_cast<intptr_t>(out)),
                    shifted(storage_->input, reinterpret_cast<intptr_t>(x)), "x");
   }
-  move(storage_->plan, x, out, context);
+  const TracedCall call(context, [&] {
+    const TensorView view(x, storage_->dtype, storage_->shape);
+    return describe_operation("permute", {view, view});
+  });
+  move(storage_->plan, x, out, call.context());
 }
 
 PermuteStrategy PermutePlan::strategy() const { return storage_->plan.strategy; }

@@ -53,6 +53,7 @@ class BlockScales {
       if (rule.multiplier != 1 || rule.divisor != 1 || rule.rounds_like_ggml) return apply(rule);
       apply(Nvfp4ScaleRule{1, 1, rule.global_multiplier, rule.lowest, rule.zero});
     } else {
+      if (recipe.min_amax > 0) raise_maxima_to(recipe.min_amax);
       const MxScaleRule& rule = recipe.mx;
       if (rule.divisor != 1 || rule.zero_up_to != 0) return apply(rule);
       apply(MxScaleRule{1, rule.addend, rule.element_exponent});
@@ -151,6 +152,13 @@ class BlockScales {
           for (int64_t i = 0; stride != 0 && i < count; ++i)
             to[first + i] = nibblas::load<float>(from + 4 * (offset + i * stride));
         });
+  }
+
+  /// Zeros stay, and with them the mark of a NaN block.
+  void raise_maxima_to(float least) const {
+    float* HWY_RESTRICT largest = at_.largest;
+    for (int64_t i = 0; i < count_; ++i)
+      largest[i] = largest[i] > 0 && largest[i] < least ? least : largest[i];
   }
 
   HWY_INLINE void apply(const MxScaleRule rule) const {

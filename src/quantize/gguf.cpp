@@ -9,6 +9,7 @@
 #include "core/memory.h"
 #include "core/parallel.h"
 #include "formats/block_views.h"
+#include "formats/traced_call.h"
 #include "nibblas/layouts.h"
 #include "quantize/contiguous_rows.h"
 #include "quantize/scales.h"
@@ -116,7 +117,9 @@ Dims shape_from_gguf(Format format, const Dims& blocks_shape) {
   return convert_last_axis(blocks_shape, block.bytes(), block.codes(), "bytes");
 }
 
-void to_gguf(const BlockView& x, const MutableTensorView& blocks, const Context& context) {
+void to_gguf(const BlockView& x, const MutableTensorView& blocks, const Context& caller_context) {
+  const TracedCall call(caller_context, "to_gguf", x, blocks);
+  const Context& context = call.context();
   const Footprint output = check_output(blocks, "blocks");
   for (const Footprint& part : check_view(x, "x")) check_disjoint(output, part, "x");
   const int half = block_size(x.format) / 4;
@@ -136,7 +139,10 @@ void to_gguf(const BlockView& x, const MutableTensorView& blocks, const Context&
   });
 }
 
-void from_gguf(const TensorView& blocks, const MutableBlockView& out, const Context& context) {
+void from_gguf(const TensorView& blocks, const MutableBlockView& out,
+               const Context& caller_context) {
+  const TracedCall call(caller_context, "from_gguf", blocks, out);
+  const Context& context = call.context();
   const Footprint input = check_view(blocks, "blocks");
   for (const Footprint& part : check_view(out, "out")) check_disjoint(part, input, "blocks");
   check_output(out.codes, "out");

@@ -9,6 +9,7 @@
 #include "core/integer.h"
 #include "core/parallel.h"
 #include "core/views.h"
+#include "formats/traced_call.h"
 #include "nibblas/layouts.h"
 #include "quantize/contiguous_rows.h"
 
@@ -86,7 +87,9 @@ Dims nz_shape(DType dtype, const Dims& shape, int64_t c0) {
   return result;
 }
 
-void to_nz(const TensorView& x, const MutableTensorView& nz, const Context& context) {
+void to_nz(const TensorView& x, const MutableTensorView& nz, const Context& caller_context) {
+  const TracedCall call(caller_context, "to_nz", x, nz);
+  const Context& context = call.context();
   check_disjoint(check_output(nz, "nz"), check_view(x, "x"), "x");
   std::optional<Tensor> copy;
   const TensorView rows = with_contiguous_rows(x, copy, context);
@@ -98,7 +101,9 @@ void to_nz(const TensorView& x, const MutableTensorView& nz, const Context& cont
   });
 }
 
-void from_nz(const TensorView& nz, const MutableTensorView& out, const Context& context) {
+void from_nz(const TensorView& nz, const MutableTensorView& out, const Context& caller_context) {
+  const TracedCall call(caller_context, "from_nz", nz, out);
+  const Context& context = call.context();
   check_disjoint(check_output(out, "out"), check_view(nz, "nz"), "nz");
   for_each_piece(out, nz, context, [&](const Piece& piece) {
     copy_piece(static_cast<uint8_t*>(out.data) + piece.matrix,

@@ -1,6 +1,8 @@
 #include "nibblas/quantize.h"
 
 #include "core/check.h"
+#include "core/index.h"
+#include "core/parallel.h"
 #include "formats/block_views.h"
 #include "formats/traced_call.h"
 #include "quantize/decode.h"
@@ -22,6 +24,45 @@ constexpr int64_t kShortTileBytes = 16 << 10;
 constexpr int64_t kLongestMeasuredRow = 64 << 10;
 constexpr TileSize kDecodeTile{.elements = 8192, .width = 8192};
 
+/// Gives each run of `count` blocks the largest of their scale bytes. Every MX rule grows with the
+/// block's maximum, and NaN is the largest byte, so that is the scale of the run as one block.
+void share_scales(const MutableBlockView& out, int64_t count, const Context& context) {
+  constexpr int64_t kLinesPerTask = 64;
+  Dims others = block_counts(out);
+  const Range blocks{0, std::exchange(others[out.axis], 1)};
+  const Range lines{0, blocks.size > 0 ? element_count(others) : 0};
+  const ScaleAxis axis = scale_axis(out, out.axis);
+  const auto share_band = [&](int64_t task, int) {
+    const Range band = lines.piece(task, kLinesPerTask);
+    for (int64_t line = band.begin; line < band.end(); ++line) {
+      auto* bytes =
+          static_cast<uint8_t*>(out.scales) + scale_offset(out, position_of(line, others));
+      for (int64_t index = 0; index * count < blocks.size; ++index) {
+        const Range run = blocks.piece(index, count);
+        uint8_t largest = 0;
+        for (int64_t i = run.begin; i < run.end(); ++i)
+          largest = std::max(largest, bytes[axis.offset(i)]);
+        for (int64_t i = run.begin; i < run.end(); ++i) bytes[axis.offset(i)] = largest;
+      }
+    }
+  };
+  parallel_for(ceil_div(lines.size, kLinesPerTask),
+               workers_for(2 * static_cast<double>(lines.size * blocks.size), context), context,
+               share_band);
+}
+
+/// Turns the blocks whose scale is NaN into blocks of zeros.
+void clear_nan_blocks(const TileState& state) {
+  const auto& [grid, tile, buffers] = state;
+  const bool down = grid.rows().blocked;
+  for (int64_t block = 0, count = grid.block_count(tile); block < count; ++block) {
+    if (buffers.scales[block] != kE8M0NaN) continue;
+    buffers.scales[block] = 0;
+    for (int64_t i = 0; i < (down ? tile.rows.size : grid.block()); ++i)
+      buffers.values[down ? i * tile.pitch + block : block * grid.block() + i] = 0;
+  }
+}
+
 class Quantizer {
  public:
   Quantizer(const TensorView& x, const Recipe& recipe, const MutableBlockView& out,
@@ -35,6 +76,10 @@ class Quantizer {
     if (measures && !by_tile) measure_global_scales(x_, out_, context_);
     clear_scale_padding(out_, context_);
     for_each_tile(grid, context_, [&](const TileState& state) { quantize_tile(state, by_tile); });
+    if (recipe_.blocks_per_scale == 1) return;
+    share_scales(out_, recipe_.blocks_per_scale, context_);
+    for_each_tile(TileGrid(x_, out_, kGeneralTile), context_,
+                  [&](const TileState& state) { encode_under_stored_scales(state); });
   }
 
  private:
@@ -69,6 +114,16 @@ class Quantizer {
       write_codes(isa_, state, out_.codes);
     }
     store_scales(isa_, state, out_);
+  }
+
+  void encode_under_stored_scales(const TileState& state) const {
+    const Values values = read_values(isa_, state, x_);
+    std::fill_n(state.buffers.scales, state.grid.block_count(state.tile), 0);  // for the padding
+    load_scales(isa_, state, out_);
+    clear_nan_blocks(state);
+    choose_factors(isa_, state, recipe_, out_.format);
+    encode_tile(isa_, state, out_.format, recipe_, values);
+    write_codes(isa_, state, out_.codes);
   }
 
   const TensorView& x_;

@@ -1,9 +1,11 @@
 #include "quantize/recipe.h"
 
 #include <initializer_list>
+#include <limits>
 #include <string>
 
 #include "core/check.h"
+#include "core/float_mode.h"
 #include "core/names.h"
 
 namespace nibblas {
@@ -171,6 +173,22 @@ MxScaleRule ascend_rule_for(double dst_type_max) {
   fail("dst_type_max must be 0, or from 6 to 12, not {}", dst_type_max);
 }
 
+void set_block_options(Recipe& recipe, Format format, const QuantizeOptions& options) {
+  if (!options.block_size && !options.min_amax) return;
+  if (!kMx.has(format) || options.preset.value_or(Preset::ascend) != Preset::ascend) {
+    fail("{} needs an MX format, and no preset but ascend",
+         options.block_size ? "block_size" : "min_amax");
+  }
+  const int size = options.block_size.value_or(32);
+  if (size < 32 || size > 1024 || size % 32 != 0)
+    fail("block_size must be a multiple of 32, up to 1024, not {}", size);
+  const double least = options.min_amax.value_or(0);
+  if (!(least >= 0 && least <= std::numeric_limits<float>::max()))
+    fail("min_amax must be a float32 of at least 0, not {}", least);
+  recipe.blocks_per_scale = size / 32;
+  recipe.min_amax = static_cast<float>(least);
+}
+
 }  // namespace
 
 std::string_view name(ScaleRule rule) { return row_of(kRules, rule).name; }
@@ -185,6 +203,7 @@ Rounding parse_rounding(std::string_view text) {
 Preset parse_preset(std::string_view text) { return parse_name<Preset>(kPresets, text, "preset"); }
 
 Recipe make_recipe(Format format, const QuantizeOptions& options) {
+  const DefaultFloatMode float_mode;  // options are rounded to float32 here
   const BlockFormat& description = describe(format);
   const Producer& producer = find_producer(format, options);
   Recipe recipe = producer.recipe;
@@ -199,6 +218,7 @@ Recipe make_recipe(Format format, const QuantizeOptions& options) {
         producer.rules.has(ScaleRule::floor) ? ScaleRule::floor : ScaleRule::rceil;
     set_rule(recipe, options.rule.value_or(usual));
   }
+  set_block_options(recipe, format, options);
 
   if (options.rounding == Rounding::away) recipe.rounding = kTiesAway;
   if (options.rounding == Rounding::toward_zero) recipe.rounding = {1, 1};

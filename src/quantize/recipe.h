@@ -46,6 +46,8 @@ struct Recipe {
   const BlockFormat* format = nullptr;
 
   MxScaleRule mx = {};
+  float min_amax = 0;
+  int blocks_per_scale = 1;
   Nvfp4ScaleRule nvfp4 = {};
   bool has_global_scale = true;  ///< Otherwise nvfp4's is 1.
   Hif4Limits hif4_limits = {};

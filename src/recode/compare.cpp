@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "core/check.h"
+#include "formats/traced_call.h"
 #include "nibblas/recode.h"
 #include "recode/pieces.h"
 #include "recode/values.h"
@@ -58,6 +59,13 @@ Comparison compare_values(const StoredTensor& actual, const StoredTensor& expect
   return result;
 }
 
+Operation describe_comparison(const TensorSpec& actual, const TensorSpec& expected) {
+  return describe_operation("compare",
+                            {{shape_of(actual), type_name(actual), stored_bytes(actual)},
+                             {shape_of(expected), type_name(expected), stored_bytes(expected)},
+                             {{}, "bool", 0}});
+}
+
 }  // namespace
 
 bool can_compare(const TensorSpec& a, const TensorSpec& b) {
@@ -77,8 +85,9 @@ Comparison compare(const StoredTensor& actual, const StoredTensor& expected,
         "of up to 32 bits",
         to_string(actual.spec), to_string(expected.spec));
   }
+  const TracedCall call(context, [&] { return describe_comparison(actual.spec, expected.spec); });
   Comparison result = has_float_values(actual.spec) && has_float_values(expected.spec)
-                          ? compare_values(actual, expected, tolerance, listed, context)
+                          ? compare_values(actual, expected, tolerance, listed, call.context())
                           : compare_bytes(actual, expected);
   result.passed = static_cast<double>(result.misses) /
                       static_cast<double>(std::max<int64_t>(result.elements, 1)) <=

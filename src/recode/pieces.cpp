@@ -1,6 +1,7 @@
 #include "recode/pieces.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/integer.h"
 #include "formats/scale_layout.h"
@@ -68,9 +69,12 @@ int64_t element_offset(const DenseSpec& spec, const Piece& piece) {
 
 }  // namespace
 
-Pieces::Pieces(std::span<const TensorSpec> specs, bool whole_matrices)
+Pieces::Pieces(std::span<const TensorSpec> specs, bool whole_matrices, int64_t block_size)
     : shape_(shape_of(specs.front())), largest_(shape_) {
   Dims steps = common_steps(specs);
+  const auto* block = std::get_if<BlockSpec>(&specs.back());
+  if (block != nullptr && block->blocked_axis() < steps.size())
+    steps.back() = std::lcm(steps.back(), block_size);
   while (whole_matrices && steps.size() > shape_.size() - 2)
     steps = steps.without(steps.size() - 1);
   if (element_count(shape_) <= kPieceElements) return;

@@ -20,7 +20,9 @@ struct Piece {
 /// The pieces, in row-major order, that suit all of some dense or block specs of one shape.
 class Pieces {
  public:
-  explicit Pieces(std::span<const TensorSpec> specs, bool whole_matrices = false);
+  /// `block_size` is as in QuantizeOptions.
+  explicit Pieces(std::span<const TensorSpec> specs, bool whole_matrices = false,
+                  int64_t block_size = 1);
 
   int64_t size() const { return size_; }
   Piece operator[](int64_t index) const;

@@ -72,7 +72,8 @@ struct TaskState {
     }
     if (!can_recode(from, task.to))
       fail("{} cannot become {}", to_string(from), to_string(task.to));
-    pieces.emplace(std::array{from, task.to}, task.transposes);
+    pieces.emplace(std::array{from, task.to}, task.transposes,
+                   std::max(options.block_size.value_or(1), 1));
     const auto* dense = std::get_if<DenseSpec>(&from);
     if (const auto* block = std::get_if<BlockSpec>(&task.to);
         block != nullptr && dense != nullptr) {

@@ -8,6 +8,7 @@
 #include "core/index.h"
 #include "core/views.h"
 #include "formats/dense.h"
+#include "formats/traced_call.h"
 
 namespace nibblas {
 namespace {
@@ -42,7 +43,9 @@ class RowReader {
 }  // namespace
 
 Comparison compare(const TensorView& actual, const TensorView& expected, const Tolerance& tolerance,
-                   int64_t listed) {
+                   int64_t listed, const Context& context) {
+  const TracedCall call(
+      context, [&] { return describe_operation("compare", {actual, expected, {{}, "bool", 0}}); });
   const DefaultFloatMode float_mode;
   check_tolerance(tolerance);
   check_float(actual.dtype, "the actual tensor");

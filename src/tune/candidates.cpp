@@ -26,6 +26,35 @@ void add_even_cuts(int64_t length, int64_t least, int64_t most, int64_t step, in
   }
 }
 
+/// All the multiples of `step` that cut `length` evenly.
+void add_every_cut(int64_t length, int64_t most, int64_t step, std::set<int64_t>& sizes) {
+  for (int64_t longest = step; longest <= most; longest += step)
+    sizes.insert(piece_length(length, ceil_div(length, longest), step));
+}
+
+struct TileSizes {
+  std::set<int64_t> heights;
+  std::set<int64_t> widths;
+  std::set<int64_t> depths;
+};
+
+TileSizes spaced_sizes(const Problem& problem, int workers) {
+  TileSizes sizes;
+  add_even_cuts(problem.m(), problem.m() <= 256 ? kPanelRows : 96, 2048, kPanelRows, workers,
+                sizes.heights);
+  for (const int64_t step : {kMicroColumns, 2 * kPanelRows}) {
+    add_even_cuts(problem.n(), 96, problem.m() <= kThinRows ? 3072 : 1536, step, workers,
+                  sizes.widths);
+  }
+  sizes.widths.insert(piece_length(problem.n(), workers, kPanelRows));
+  const int element_bytes = describe(problem.compute).element_bytes;
+  for (const int64_t bytes : {256, 512, 1088, 2048, 4096}) {
+    const int64_t longest = std::max<int64_t>(bytes / element_bytes, 2 * kBlock);
+    sizes.depths.insert(piece_length(problem.k(), ceil_div(problem.k(), longest), 2 * kBlock));
+  }
+  return sizes;
+}
+
 bool is_legal(std::span<const Problem> problems, const Tiling& tiling, const Context& context) {
   try {
     const Plan plan(problems, tiling, context);
@@ -41,29 +70,9 @@ std::vector<Swizzle> swizzles_for(int64_t rows, int64_t columns) {
   return {{4, 0}, {1, 0}, {1, 1}};
 }
 
-}  // namespace
-
-std::vector<Candidate> list_candidates(std::span<const Problem> problems, const Context& context) {
+std::vector<Candidate> combine(const TileSizes& sizes, std::span<const Problem> problems,
+                               int workers, const Context& context) {
   const Problem& largest = problems.front();
-  double nanoseconds = 0;
-  for (const Problem& problem : problems) nanoseconds += estimate_nanoseconds(problem);
-  const int workers = workers_for(nanoseconds, context);
-
-  std::set<int64_t> heights;
-  std::set<int64_t> widths;
-  std::set<int64_t> depths;
-  add_even_cuts(largest.m(), largest.m() <= 256 ? kPanelRows : 96, 2048, kPanelRows, workers,
-                heights);
-  for (const int64_t step : {kMicroColumns, 2 * kPanelRows}) {
-    add_even_cuts(largest.n(), 96, largest.m() <= kThinRows ? 3072 : 1536, step, workers, widths);
-  }
-  widths.insert(piece_length(largest.n(), workers, kPanelRows));
-  const int element_bytes = describe(largest.compute).element_bytes;
-  for (const int64_t bytes : {256, 512, 1088, 2048, 4096}) {
-    const int64_t longest = std::max<int64_t>(bytes / element_bytes, 2 * kBlock);
-    depths.insert(piece_length(largest.k(), ceil_div(largest.k(), longest), 2 * kBlock));
-  }
-
   std::vector<Candidate> all;
   const auto consider = [&](Tiling tiling) {
     if (!is_legal(problems, tiling, context)) return;
@@ -75,9 +84,9 @@ std::vector<Candidate> list_candidates(std::span<const Problem> problems, const 
       all.push_back({tiling, estimate * (swizzle.width == 1 ? 1.02 : 1)});
     }
   };
-  for (const int64_t m : heights) {
-    for (const int64_t n : widths) {
-      for (const int64_t k : depths) {
+  for (const int64_t m : sizes.heights) {
+    for (const int64_t n : sizes.widths) {
+      for (const int64_t k : sizes.depths) {
         const Tiling tiling = fitted({m, n, k}, largest);
         consider(tiling);
         if (tiling.n > 2 * kPanelRows && tiling.n % (2 * kPanelRows) == 0) {
@@ -91,6 +100,24 @@ std::vector<Candidate> list_candidates(std::span<const Problem> problems, const 
   std::erase_if(all,
                 [&](const Candidate& one) { return !seen.insert(to_string(one.tiling)).second; });
   return all;
+}
+
+}  // namespace
+
+std::vector<Candidate> list_candidates(std::span<const Problem> problems, const Context& context) {
+  constexpr size_t kFew = 80;
+  const Problem& largest = problems.front();
+  double nanoseconds = 0;
+  for (const Problem& problem : problems) nanoseconds += estimate_nanoseconds(problem);
+  const int workers = workers_for(nanoseconds, context);
+
+  TileSizes sizes = spaced_sizes(largest, workers);
+  std::vector<Candidate> spaced = combine(sizes, problems, workers, context);
+  if (spaced.size() >= kFew) return spaced;
+  // A small product has few tilings and is quick to time, so it can afford all of its cuts.
+  add_every_cut(largest.n(), *sizes.widths.rbegin(), kPanelRows, sizes.widths);
+  add_every_cut(largest.k(), *sizes.depths.rbegin(), 2 * kBlock, sizes.depths);
+  return combine(sizes, problems, workers, context);
 }
 
 double distance(const Tiling& a, const Tiling& b) {

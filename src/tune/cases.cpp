@@ -3,6 +3,8 @@
 #include "tune/cases.h"
 
 #include <algorithm>
+#include <numeric>
+#include <random>
 
 #include "core/check.h"
 #include "core/sort.h"
@@ -56,7 +58,7 @@ std::string in_description(std::string_view operand) {
 
 }  // namespace
 
-void check_request(const TuneRequest& request) {
+TuneRequest checked_request(TuneRequest request) {
   for (const auto& [name, size] : {std::pair('m', request.m), {'n', request.n}, {'k', request.k}}) {
     if (size < 1 || size > INT32_MAX) fail("{} must be 1 to {}, not {}", name, INT32_MAX, size);
   }
@@ -66,6 +68,18 @@ void check_request(const TuneRequest& request) {
   const auto is_plain = [](unsigned char c) { return c == '_' || std::isalnum(c) != 0; };
   if (!std::ranges::all_of(request.kernels, is_plain))
     fail("kernels may hold only letters, digits and underscores, not '{}'", request.kernels);
+  if (request.kernels.find("grouped") != std::string::npos)
+    request.group_count = request.group_count.value_or(128);
+  return request;
+}
+
+std::vector<int64_t> random_group_sizes(int64_t count, int64_t rows) {
+  std::mt19937_64 random(0);
+  std::vector<int64_t> sizes(count, rows);
+  std::generate(sizes.begin(), sizes.end() - 1, [&] { return random() % (rows + 1); });
+  std::ranges::sort(sizes);
+  std::adjacent_difference(sizes.begin(), sizes.end(), sizes.begin());
+  return sizes;
 }
 
 bool names_ascend_kernel(std::string_view text) {

@@ -3,14 +3,19 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "nibblas/tiling.h"
 #include "nibblas/tune.h"
 
 namespace nibblas {
 
-/// Throws ValueError for sizes or a kernel name that mstuner would not take.
-void check_request(const TuneRequest& request);
+/// The request, with mstuner's group count if it names a grouped kernel and gives none. Throws
+/// ValueError for sizes or a kernel name that mstuner would not take.
+TuneRequest checked_request(TuneRequest request);
+
+/// Sizes that add up to `rows`, and are the same on every call.
+std::vector<int64_t> random_group_sizes(int64_t count, int64_t rows);
 
 /// Whether the text is part of the name of a CATLASS or Ascend C kernel, and of no CPU kernel.
 bool names_ascend_kernel(std::string_view text);

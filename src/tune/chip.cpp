@@ -50,13 +50,22 @@ struct Wanted {
       if (type.empty()) continue;
       if (i == 2) {
         output = kOutputs[parse_name<size_t>(kOutputs, type, "type of C")].name;
-      } else if (const Input given = ascend::parse_input(type); input.value_or(given) == given) {
-        input = given;
       } else {
-        fail("the model takes A and B of one type, not {} and {}", request.a, request.b);
+        add_type(ascend::parse_input(type));
       }
     }
     if (layouts[2] != Layout::row) fail("the model writes C in rows, not as '{}'", request.c);
+  }
+
+  /// A's comes first.
+  void add_type(Input given) {
+    const Input a = input.value_or(given);
+    const bool is_mixed = std::array{a, given} == stored_types(Input::mxfp8_mxfp4);
+    if (a != given && !is_mixed) {
+      fail("the model takes A and B of one type, or mxfp8 and mxfp4, not {} and {}", traits(a).name,
+           traits(given).name);
+    }
+    input = is_mixed ? Input::mxfp8_mxfp4 : given;
   }
 
   std::optional<Input> input;
@@ -75,7 +84,7 @@ class ChipTuner {
       : chip_(chip), request_(request), wanted_(request) {}
 
   void add_catlass(const CatlassKernel& source) {
-    const bool fits = chip_.generation == source.generation &&
+    const bool fits = chip_.generation == source.generation && !request_.group_count &&
                       wanted_.layouts == std::array<Layout, 3>() &&
                       wanted_.input.value_or(source.input) == source.input &&
                       output_of(source.input) == usual_output(source.input);
@@ -102,6 +111,8 @@ class ChipTuner {
   /// Returns why the type has no tiling, if it has none.
   std::string add_wide(Input input) {
     Kernel kernel{chip_, problem_of(input), {.intrinsics_check = needs_long_rows()}};
+    if (request_.group_count)
+      kernel.group_sizes = random_group_sizes(*request_.group_count, request_.m);
     std::vector<CubeTiling> tilings;
     try {
       tilings = best_tilings(kernel, kWideCases);
@@ -118,7 +129,7 @@ class ChipTuner {
         if (time < least * 0.999) kernel = other;
         least = std::min(least, time);
       }
-      add("ascendc_gemm_mdl", kernel);
+      add(request_.group_count ? "ascendc_grouped_gemm_mdl" : "ascendc_gemm_mdl", kernel);
     }
     return "";
   }
@@ -136,7 +147,8 @@ class ChipTuner {
     if (report_.cases.empty()) {
       fail(
           "no case matches '{}': the kernels are 43_ascend950_basic_matmul (950, fp32), "
-          "00_basic_matmul (910B, fp16) and ascendc_gemm_mdl",
+          "00_basic_matmul (910B, fp16), ascendc_gemm_mdl and, with groups, "
+          "ascendc_grouped_gemm_mdl",
           request_.kernels);
     }
     report_.origin = fmt::format("predicted for {}", chip_.name);
@@ -172,16 +184,17 @@ class ChipTuner {
   }
 
   void add(const std::string& name, const Kernel& kernel) {
-    const auto& [chip, p, t] = kernel;
+    const auto& [chip, p, t, groups] = kernel;
     const auto operand = [&](std::string_view type, int i) {
       return fmt::format("{}:{}", type, row_of(kLayouts, wanted_.layouts[i]).name);
     };
-    const std::string_view type = traits(p.input).name;
-    TuneCase one = make_case({name,
-                              {operand(type, 0), operand(type, 1), operand(output_of(p.input), 2)},
-                              {t.base_m, t.base_n, side_a(p, t).chunk_k},
-                              {t.base_m, t.base_n, t.base_k},
-                              ascend::swizzle_of(p, t)});
+    const auto [a, b] = stored_types(p.input);
+    TuneCase one = make_case(
+        {name,
+         {operand(traits(a).name, 0), operand(traits(b).name, 1), operand(output_of(p.input), 2)},
+         {t.base_m, t.base_n, side_a(p, t).chunk_k},
+         {t.base_m, t.base_n, t.base_k},
+         ascend::swizzle_of(p, t)});
     if (t.l1_k == 0) {
       one.description +=
           fmt::format("_step{}x{}_depth{}x{}", t.step_ka, t.step_kb, t.depth_a1, t.depth_b1);
@@ -223,9 +236,8 @@ class ChipTuner {
 }  // namespace
 
 TuneReport tune(const ascend::Chip& chip, const TuneRequest& request) {
-  check_request(request);
-  if (request.group_count) fail("the Ascend model has no grouped matmul");
-  return ChipTuner(chip, request).run();
+  const TuneRequest checked = checked_request(request);
+  return ChipTuner(chip, checked).run();
 }
 
 }  // namespace nibblas

@@ -18,8 +18,10 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr int64_t kFewestCases = 8;
-constexpr TimingBudget kFirstRound{.seconds = 0.002, .min_runs = 3};
+constexpr int64_t kFewestCases = 2;  // the default, and one to compare it with
+// A search of a tenth of the cases can afford to time each for longer.
+constexpr TimingBudget kFirstRound{.seconds = 0.008, .min_runs = 3};
+constexpr TimingBudget kExhaustiveRound{.seconds = 0.002, .min_runs = 3};
 constexpr TimingBudget kFinalRound{.seconds = 0.03, .min_runs = 10};
 
 std::string kernel_name(const TuneRequest& request) {
@@ -101,11 +103,12 @@ class CpuTuner {
   }
 
   Stopwatch stopwatch() {
-    const auto time = [this](std::span<const std::optional<Tiling>> tilings, bool is_final) {
+    const TimingBudget first = options_.exhaustive ? kExhaustiveRound : kFirstRound;
+    const auto time = [this, first](std::span<const std::optional<Tiling>> tilings, bool is_final) {
       std::vector<std::function<void()>> jobs;
       for (const auto& tiling : tilings)
         jobs.emplace_back([this, tiling] { workload_.run(tiling, context_); });
-      TimingBudget budget = is_final ? kFinalRound : kFirstRound;
+      TimingBudget budget = is_final ? kFinalRound : first;
       if (is_final) {
         const double runs =
             0.7 * seconds_left() / call_seconds_ / static_cast<double>(jobs.size()) - 1;
@@ -116,11 +119,11 @@ class CpuTuner {
       call_seconds_ = medians.front();
       return medians;
     };
-    const auto advance = [this](int64_t done) {
+    const auto advance = [this, first](int64_t done) {
       if (options_.on_progress) options_.on_progress(std::max<int64_t>(done, 1), planned_);
       // A case takes five calls, and the default's two go with each batch. A quarter of the budget
       // is kept for the final round.
-      const double each = std::max(5 * call_seconds_, 2 * kFirstRound.seconds);
+      const double each = std::max(5 * call_seconds_, 2 * first.seconds);
       return static_cast<int64_t>(
           std::clamp((seconds_left() - options_.seconds / 4) / each - 2, 0.0, 1e6));
     };
@@ -137,6 +140,11 @@ class CpuTuner {
                     was_interrupted                         ? ", until interrupted"
                     : found.was_stopped || timed < planned_ ? ", until time ran out"
                                                             : ""));
+    if (found.disturbed > 0) {
+      report.notes.push_back(
+          fmt::format("the machine was busy while {} cases ran, so their times may be too long",
+                      found.disturbed));
+    }
     const TuneCase& winner = report.winner();
     report.notes.push_back(
         found.winner
@@ -173,12 +181,9 @@ class CpuTuner {
 
 TuneReport tune(const TuneRequest& given_request, const TuneOptions& options,
                 const Context& context) {
-  check_request(given_request);
+  const TuneRequest request = checked_request(given_request);
   if (!(options.seconds > 0)) fail("seconds must be above 0, not {}", options.seconds);
-  TuneRequest request = given_request;
   const std::string& kernels = request.kernels;
-  if (kernels.find("grouped") != std::string::npos)
-    request.group_count = request.group_count.value_or(128);
   if (names_ascend_kernel(kernels))
     fail("'{}' names an Ascend kernel: give a chip, such as --chip=ascend950pr", kernels);
   if (options.store && context.tuning == nullptr && !tuning_folder().empty())

@@ -7,12 +7,15 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/integer.h"
 #include "core/sort.h"
 
 namespace nibblas {
 namespace {
 
-constexpr int64_t kBatch = 8;
+constexpr int64_t kLargestBatch = 8;
+/// A short search takes smaller batches, so that its first times still guide the later ones.
+constexpr int64_t kFewestBatches = 4;
 constexpr size_t kFinalists = 5;
 /// A default this much slower than before means that something else ran, which favours other
 /// tilings.
@@ -28,11 +31,12 @@ class Search {
 
   SearchResult run(int64_t count) {
     count = std::min(count, std::ssize(untried_));
+    const int64_t batch = std::min(ceil_div(count, kFewestBatches), kLargestBatch);
     try {
       calmest_ = result_.default_seconds =
           stopwatch_.time(std::vector<std::optional<Tiling>>(1), false)[0];
       for (int64_t done = 0, size = 0;
-           (size = std::min({stopwatch_.advance(size), kBatch, count - done})) > 0; done += size) {
+           (size = std::min({stopwatch_.advance(size), batch, count - done})) > 0; done += size) {
         try_batch(size);
       }
       if (const std::vector<size_t> finalists = fastest(kFinalists); !finalists.empty()) {
@@ -98,7 +102,7 @@ class Search {
     std::ranges::transform(scored, untried_.begin(), [](const auto& one) { return one.second; });
   }
 
-  /// Sets these trials' ratios, and returns the noise.
+  /// Times these trials, and returns the noise.
   double time(const std::vector<size_t>& batch, bool is_final) {
     std::vector<std::optional<Tiling>> tilings(1);
     for (const size_t index : batch) tilings.emplace_back(result_.trials[index].tiling);
@@ -111,10 +115,24 @@ class Search {
       if (usual <= kDisturbed * calmest_) break;
     }
     calmest_ = std::min(calmest_, usual);
-    for (size_t i = 0; i < batch.size(); ++i)
-      result_.trials[batch[i]].ratio = seconds[i + 1] / usual;
-    result_.default_seconds = usual;
+    for (size_t i = 0; i < batch.size(); ++i) {
+      result_.trials[batch[i]].seconds = seconds[i + 1];
+      result_.trials[batch[i]].default_seconds = usual;
+    }
+    set_ratios(usual);
     return std::abs(seconds.front() - seconds.back()) / usual;
+  }
+
+  /// A disturbance may hit the default and spare a case, which must not then seem faster than it
+  /// ran. A calm batch can reveal that an earlier one was disturbed, so all are set again.
+  void set_ratios(double latest_default) {
+    const double limit = kDisturbed * calmest_;
+    result_.default_seconds = std::min(latest_default, limit);
+    result_.disturbed = 0;
+    for (Trial& trial : result_.trials) {
+      if (trial.seconds > 0) trial.ratio = trial.seconds / std::min(trial.default_seconds, limit);
+      result_.disturbed += trial.default_seconds > limit ? 1 : 0;
+    }
   }
 
   std::vector<size_t> fastest(size_t count) const {

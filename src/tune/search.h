@@ -25,8 +25,12 @@ struct Stopwatch {
 
 struct Trial {
   Tiling tiling;
-  /// Its time over the default's in the same batch. 0 if its result was wrong.
+  /// Its time over the default's in the same batch, or over the default's undisturbed time if that
+  /// is much less. 0 if its result was wrong.
   double ratio = 0;
+  /// Its median, and the default's in the same batch.
+  double seconds = 0;
+  double default_seconds = 0;
 };
 
 struct SearchResult {
@@ -37,6 +41,8 @@ struct SearchResult {
   std::optional<size_t> winner;
   /// The share of the default's time that a winner had to save.
   double margin = 0;
+  /// The trials whose times stand although something else slowed the default beside them.
+  int64_t disturbed = 0;
   bool was_stopped = false;
 };
 

@@ -4,26 +4,16 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
-#include <random>
 
 #include "core/check.h"
 #include "matmul/call.h"
 #include "matmul/tuned.h"
+#include "tune/cases.h"
 
 namespace nibblas {
 namespace {
 
 using Order = OperandKind::Order;
-
-std::vector<int64_t> random_group_sizes(int64_t count, int64_t rows) {
-  std::mt19937_64 random(0);
-  std::vector<int64_t> sizes(count, rows);
-  std::generate(sizes.begin(), sizes.end() - 1, [&] { return random() % (rows + 1); });
-  std::ranges::sort(sizes);
-  std::adjacent_difference(sizes.begin(), sizes.end(), sizes.begin());
-  return sizes;
-}
 
 /// Drawing operands that cannot fit would take long, and end with the process killed.
 void check_memory(const TuneRequest& request, const std::array<OperandKind, 3>& kinds) {

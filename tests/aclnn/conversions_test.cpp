@@ -140,6 +140,15 @@ TEST(AclnnCast, KeepsValuesThatBothTypesHold) {
   }
 }
 
+TEST(AclnnCast, TakesDoubles) {
+  const Data doubles = Data::of(ACL_DOUBLE, {1, 2}, {0x3FB999999999999A, 0xC000000000000000});
+  const Data floats(ACL_FLOAT, doubles.shape);
+  EXPECT_OK(RUN(Cast, doubles.padded(2), ACL_FLOAT, floats));
+  EXPECT_EQ(floats.all_bits(), (std::vector<uint64_t>{0x3DCCCCCD, 0xC0000000}));  // 0.1 and -2
+  EXPECT_OK(RUN(Cast, floats, ACL_DOUBLE, doubles));
+  EXPECT_EQ(doubles.bits({0, 0}), 0x3FB99999A0000000U);
+}
+
 TEST(AclnnCast, TakesNzToNz) {
   const Data codes = Data::random(ACL_FLOAT4_E2M1, {5, 18});
   const Data values(ACL_FLOAT, codes.shape);
@@ -163,6 +172,8 @@ TEST(AclnnCast, Refuses) {
   EXPECT_INVALID(cast(ACL_INT32, ACL_FLOAT), "does not implement a cast from int32");
   EXPECT_INVALID(cast(ACL_FLOAT, ACL_FLOAT8_E8M0), "to e8m0");
   EXPECT_INVALID(cast(ACL_FLOAT8_E5M2, ACL_HIFLOAT8), "no chip has");
+  EXPECT_INVALID(cast(ACL_DOUBLE, ACL_FLOAT8_E4M3FN), "no chip has");
+  EXPECT_INVALID(cast(ACL_FLOAT4_E2M1, ACL_DOUBLE), "no chip has");
   EXPECT_INVALID(cast(ACL_FLOAT, ACL_FLOAT4_E1M2, 3), "even extent");
   EXPECT_INVALID(cast(ACL_FLOAT4_E1M2, ACL_FLOAT, 1), "even extent");
   const OnChip chip("ascend910b");

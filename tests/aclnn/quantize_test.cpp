@@ -128,7 +128,7 @@ TEST(AclnnDynamicMxQuant, FollowsThePublishedStepsInEveryMode) {
   }
 }
 
-TEST(AclnnDynamicMxQuant, TakesLongBlocksOfALargeTensorInTurns) {
+TEST(AclnnDynamicMxQuant, TakesLongBlocksOfALargeTensor) {
   Dice dice(3);
   const Quantize call{varied({2, 140'000}, dice), ACL_FLOAT4_E2M1, 1, 96};
   const Data y(call.dtype, call.x.shape);

@@ -195,6 +195,38 @@ TEST(AscendModel, TheSlowestCoreSetsTheTask) {
   EXPECT_LT(predict(changed(kernel, {{"split-tail", "1"}})).task_us, 0.55 * uneven.task_us);
 }
 
+TEST(AscendModel, EachGroupHasItsOwnWeightsAndTiles) {
+  const Kernel whole = dense({{"m", "512"}, {"n", "1024"}, {"k", "512"}});
+  const Prediction plain = predict(whole);
+  EXPECT_EQ(predict(changed(whole, {{"group-sizes", "0,512,0"}})).task_us, plain.task_us);
+
+  const Kernel grouped = changed(whole, {{"group-sizes", "129,0,2x128,127"}});
+  const Prediction p = predict(grouped);
+  EXPECT_EQ(p.busy_cores, 5 * 4);
+  EXPECT_EQ(p.missed_bytes, (512 + 4 * 1024) * 512 * 2);
+  EXPECT_EQ(p.read_bytes, (4 * 512 + 5 * 1024) * 512 * 2);
+  EXPECT_THAT(to_flags(propose(grouped)), HasSubstr("--group-sizes 129,0,2x128,127 "));
+
+  EXPECT_EQ(predict(changed(whole, {{"group-sizes", "512x1,512x0"}})).busy_cores, 32);
+  EXPECT_ERROR(changed(whole, {{"group-sizes", "512x1,513x0"}}), ValueError, "at most 1024 groups");
+  EXPECT_ERROR(propose(changed(whole, {{"group-sizes", "511"}})), ValueError, "511 rows in all");
+  EXPECT_ERROR(predict(changed(whole, {{"group-sizes", "-1,513"}})), ValueError, "has -1 rows");
+  EXPECT_ERROR(predict(changed(grouped, {{"single-core", "128x1024"}})), ValueError, "round-robin");
+}
+
+TEST(AscendModel, Fp4WeightsUnderFp8HalveOnlyTheirTraffic) {
+  const Kernel wide = dense({{"dtype", "mxfp8"}, {"m", "16"}, {"n", "65536"}, {"trans-b", "1"}});
+  const Kernel mixed = changed(wide, {{"dtype", "a8w4"}});
+  const Prediction p = predict(mixed);
+  const Prediction q = predict(wide);
+  EXPECT_EQ(q.read_bytes - p.read_bytes, 65536 * 4096 / 2);
+  EXPECT_EQ(p.buffers.l1, q.buffers.l1);
+  EXPECT_EQ(p.peak_us, q.peak_us);
+  EXPECT_EQ(p.mte1_us, q.mte1_us);
+  EXPECT_LT(p.task_us, 0.8 * q.task_us);
+  EXPECT_THAT(verdict(changed(mixed, {{"k", "4095"}})), HasSubstr("axis of B has odd length"));
+}
+
 TEST(AscendModel, SchedulesCoverTheOutputAndPipesNeverOverlap) {
   std::mt19937 random(7);
   const auto draw = [&](int64_t most) { return static_cast<int64_t>(random() % most) + 1; };

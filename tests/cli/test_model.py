@@ -113,13 +113,25 @@ def test_a_winner_can_be_modelled_again_and_compiled(cli):
     assert not list(Path(os.environ["NIBBLAS_TUNING_DIR"]).rglob("1024x2048x4096*"))
 
 
+def test_tune_takes_groups_and_mixed_widths(cli):
+    text = cli("tune --chip=ascend950pr --A=mxfp8 --B=mxfp4:column --group_count=4")
+    assert "ascendc_grouped_gemm_mdl_mxfp8xRowMajor_mxfp4xColumnMajor_" in text
+    time, command = re.search(r"([\d.]+) us: nibblas (.* --group-sizes .*)", text).groups()
+    cli(f"{command} --profile out")
+    with open("out/op_summary.csv", newline="") as file:
+        (row,) = csv.DictReader(file)
+    assert (row["Task Duration(us)"], row["OP Type"]) == (time, "GroupedMatmul")
+    assert (row["Input Shapes"], row["Input Data Types"]) == ("256,1024;4,1024,512", "mxfp8;mxfp4")
+
+
 @pytest.mark.parametrize(
     ("flags", "error"),
     [
         ("--kernels=99_none", "no case matches"),
         ("--A=fp16 --B=int8", "of one type"),
         ("--A=mxfp4 --n=33", "rule 11"),
-        ("--group_count=4", "no grouped"),
+        ("--A=mxfp4 --B=mxfp8", "or mxfp8 and mxfp4"),
+        ("--group_count=1025", "at most 1024 groups"),
         ("--seconds=1", "do not go with --chip"),
         ("--m=0", "m must be 1 to"),
     ],

@@ -91,6 +91,20 @@ TEST(Profile, AScopeWritesWhatRanInItOnAnyThread) {
   EXPECT_ERROR(Profile(-1), ValueError, "a rank must be");
 }
 
+TEST(Profile, APermutePlanAndAComparisonGetRows) {
+  Recorder recorder;
+  const Context context{.trace = &recorder};
+  const float x[6] = {};
+  float y[6];
+  PermutePlan(DType::float32, {2, 3}, {1, 0}).run(x, y, context);
+  compare({x, DType::float32, {6}}, {y, DType::float32, {6}}, {}, 0, context);
+  const std::vector<CallRecord> calls = recorder.recording().calls;
+  ASSERT_EQ(calls.size(), 2U);
+  EXPECT_EQ(calls[0].operation.name + calls[0].operation.shapes, "permute2,3");
+  EXPECT_EQ(calls[1].operation.name + calls[1].operation.shapes, "compare6;6");
+  for (const CallRecord& call : calls) EXPECT_EQ(call.operation.bytes, 48);
+}
+
 TEST(Profile, TextInACsvStaysText) {
   const std::string cells[] = {"=1+1", "a,\"b\"", "1.5"};
   EXPECT_EQ(csv_line(cells), "'=1+1,\"a,\"\"b\"\"\",1.5\n");

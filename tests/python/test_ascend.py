@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 import nibblas as nb
@@ -27,6 +28,12 @@ def test_python_and_the_command_agree(cli, tmp_path):
 def test_a_proposal_comes_near_the_peak(chip):
     prediction = nb.ascend.model(chip, "fp16", 4096, 4096, 4096, trans_b=True)
     assert 0.6 < prediction.peak_us / prediction.task_us < 1
+
+
+def test_group_sizes_may_be_an_array():
+    sizes = np.array([100, 0, 14, 14])
+    prediction = nb.ascend.model("ascend950pr", "a8w4", 128, 512, 1024, group_sizes=sizes)
+    assert "--dtype mxfp8_mxfp4 --m 128 --n 512 --k 1024 --group-sizes 100,0,2x14" in str(prediction)
 
 
 def test_constants_can_be_replaced():

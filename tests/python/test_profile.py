@@ -55,6 +55,18 @@ def test_each_call_gets_a_row_and_each_thread_a_lane(tmp_path):
     assert json.loads((tmp_path / "op_summary.meta.json").read_text())["origin"] == lines[0]
 
 
+def test_packing_and_conversions_get_one_row_each(tmp_path):
+    x = np.ones((64, 64), np.float32)
+    q = nb.quantize(x, "mxfp4")
+    with nb.profile(tmp_path):
+        nb.pack(q.T)
+        nb.pack(x[:, :1])  # too thin for panels, so it is permuted
+        nb.from_gguf(nb.to_gguf(q), "mxfp4")
+        nb.from_nz(nb.to_nz(x), x.shape)
+    names = [row["Op Name"] for row in read(tmp_path)[0]]
+    assert names == ["pack", "pack", "to_gguf", "from_gguf", "to_nz", "from_nz"]
+
+
 def test_a_failed_block_writes_nothing_and_ends_the_profile(tmp_path):
     with pytest.raises(ValueError, match="another profile"), nb.profile(tmp_path), nb.profile():
         pass
@@ -80,6 +92,7 @@ def test_ranks_share_a_folder(cli):
     ("command", "operator"),
     [
         ("quantize x.npy --format mxfp8 --output q.safetensors", "recode"),
+        ("compare x.npy x.npy", "compare"),
         ("sample --m 64 --n 64 --k 64 --format mxfp4 --layout plain", "matmul"),
     ],
 )

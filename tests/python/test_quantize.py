@@ -65,6 +65,25 @@ def test_floor_goes_toward_minus_infinity():
     assert nb.dequantize(q).tolist() == [4, -6, 0, -0.5]
 
 
+def test_block_size_and_min_amax():
+    x = np.repeat(np.float32([1, 4, 0, 0, 0.25]), 32)
+    q = nb.quantize(x, "mxfp4", block_size=64)
+    assert q.scales.tolist() == [127, 127, 0, 0, 123]
+    np.testing.assert_array_equal(nb.dequantize(q), x)
+    assert nb.quantize(x, "mxfp4", min_amax=2).scales.tolist() == [126, 127, 0, 0, 126]
+
+
+def test_the_command_cuts_no_long_block_in_two(cli):
+    x = spread_normal(700, 1000)
+    np.save("x.npy", x)
+    flags = "--format mxfp8 --axis 0 --block-size 96 --min-amax 0.5"
+    cli(f"quantize x.npy {flags} --output q.safetensors")
+    (stored,) = nb.load("q.safetensors").values()
+    expected = nb.quantize(x, "mxfp8", 0, block_size=96, min_amax=0.5)
+    np.testing.assert_array_equal(stored.scales, expected.scales)
+    np.testing.assert_array_equal(stored.codes, expected.codes)
+
+
 def test_the_largest_element_saturates():
     assert nb.dequantize(nb.quantize(block(957), "mxfp8"))[0] == 896
     assert nb.dequantize(nb.quantize(block(957), "mxfp8", rule="rceil"))[0] == 960
@@ -170,6 +189,14 @@ def test_nvfp4_global_scales(scope, axes):
         ("mxfp8", {"preset": "ascend", "rounding": "away"}, "rounding away does not apply"),
         ("mxfp4", {"preset": "ascend", "dst_type_max": 6}, "needs preset ascend with scale_alg 2"),
         ("mxfp4", {"preset": "ascend", "scale_alg": 2, "dst_type_max": 5}, "from 6 to 12"),
+        ("nvfp4", {"block_size": 32}, "block_size needs an MX format"),
+        ("mxfp4", {"preset": "ggml", "min_amax": 1}, "min_amax needs .* no preset but ascend"),
+        ("mxfp4", {"block_size": 48}, "multiple of 32"),
+        ("mxfp4", {"block_size": 0}, "multiple of 32"),
+        ("mxfp4", {"block_size": 1056}, "up to 1024"),
+        ("mxfp4", {"min_amax": -1}, "at least 0"),
+        ("mxfp4", {"min_amax": np.nan}, "at least 0"),
+        ("mxfp4", {"min_amax": 1e39}, "a float32"),
         ("hif4", {"layout": "swizzled"}, "hif4 has no swizzled layout"),
         ("mxfp4", {"threads": 0}, "threads must be"),
     ],

@@ -115,7 +115,7 @@ class Plain {
 inline void expect_reference_codes(const Dense& x, const BlockTensor& q,
                                    const QuantizeOptions& options) {
   const Plain plain(q);
-  const int64_t block = block_size(q.format);
+  const int64_t block = options.block_size.value_or(block_size(q.format));
   Dims counts = q.shape();
   counts[q.axis] = (counts[q.axis] + block - 1) / block;
   for (int64_t i = 0; i < element_count(counts); ++i) {
@@ -127,10 +127,15 @@ inline void expect_reference_codes(const Dense& x, const BlockTensor& q,
          ++at[q.axis]) {
       values.push_back(x[at]);
       codes.push_back(plain.code(at));
+      ASSERT_EQ(plain.scale(at), plain.scale(start)) << to_string(at);
     }
-    const auto expected =
+    // One more element of that size gives a block the scale that min_amax asks for.
+    if (options.min_amax && std::ranges::count(values, 0.0F) < std::ssize(values))
+      values.push_back(static_cast<float>(*options.min_amax));
+    auto expected =
         reference::quantize_block(values, q.format, options.rule.value_or(ScaleRule::floor),
                                   options.rounding.value_or(Rounding::even), plain.global(start));
+    expected.codes.resize(codes.size());
     ASSERT_EQ(plain.scale(start), expected.scale)
         << to_string(start) << testing::PrintToString(values);
     ASSERT_EQ(codes, expected.codes) << to_string(start) << testing::PrintToString(values);

@@ -41,6 +41,20 @@ TEST_P(Quantize, RandomTensors) {
   }
 }
 
+TEST_P(Quantize, LongBlocksAndALeastMaximum) {
+  for (int seed = 0; seed < 84 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Dice dice(seed);
+    QuantizeOptions options{.rule = static_cast<ScaleRule>(dice.between(0, 3)),
+                            .rounding = dice.among({Rounding::even, Rounding::floor}),
+                            .block_size = dice.among({32, 64, 96, 1024})};
+    if (dice.coin()) options.min_amax = dice.among({0.0, 1e-40, 0.7, 3e38});
+    BlockSpec spec = random_spec(dice, all_formats()[seed % 7]);
+    if (seed % 12 == 0) spec = {spec.format, {3, 9000}};  // blocks that cross tiles
+    check_round_trip(dice, spec, options, dice.coin(), context(dice.between(1, 3)));
+  }
+}
+
 TEST_P(Quantize, BothSidesOfEveryTileEdge) {
   Dice dice(1);
   for (const Format format : {Format::mxfp4, Format::mxfp8, Format::nvfp4, Format::hif4}) {

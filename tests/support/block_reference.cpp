@@ -90,8 +90,8 @@ int mx_exponent(double largest, const Grid& grid, ScaleRule rule) {
 
 Block quantize_mx(const std::vector<float>& values, Format format, ScaleRule rule,
                   Rounding rounding) {
-  const int exponent =
-      std::clamp(mx_exponent(largest_of(values, 0, 32), grid_of(format), rule), -127, 127);
+  const int exponent = std::clamp(
+      mx_exponent(largest_of(values, 0, values.size()), grid_of(format), rule), -127, 127);
   Block block{{}, static_cast<uint32_t>(exponent + 127)};
   for (const double value : values) {
     const uint8_t code = grid_of(format).encode(std::ldexp(value, -exponent), rounding);

@@ -68,6 +68,24 @@ TEST(Search, ADisturbedRoundIsTimedAgain) {
   EXPECT_FALSE(search(grid(), 9, stopwatch).winner);
 }
 
+TEST(Search, ALastingDisturbanceMakesNoCaseSeemFast) {
+  // The calls from `first` to `last` find the default 20 times as slow, and the cases as ever.
+  for (const auto& [first, last] : {std::pair(0, 2), {3, 4}, {3, 99}}) {
+    Stopwatch stopwatch = made_up([](const Tiling&) { return 1.3; });
+    stopwatch.time = [calm = stopwatch.time, first = first, last = last, calls = -1](
+                         auto tilings, bool is_final) mutable {
+      std::vector<double> times = calm(tilings, is_final);
+      if (++calls >= first && calls <= last) times.front() = times.back() = 20;
+      return times;
+    };
+    const SearchResult found = search(grid(), 40, stopwatch);
+    EXPECT_FALSE(found.winner) << first;
+    EXPECT_GT(found.disturbed, 0) << first;
+    for (const Trial& trial : found.trials)
+      EXPECT_NEAR(trial.ratio * found.default_seconds, 1.3, 0.16) << first;
+  }
+}
+
 TEST(Search, AWrongResultCannotWin) {
   Stopwatch stopwatch = made_up([](const Tiling& tiling) { return tiling.n == 16 ? 0.1 : 0.9; });
   stopwatch.check = [](const Tiling& tiling) { return tiling.n != 16; };
@@ -144,6 +162,13 @@ TEST(Tune, ATunedTilingThatDoesNotFitGivesWay) {
       {8192, 8192, 8192, 0, {}, parse_operand_kind(":column"), false, context.resolved_isa(), 1},
       Tiling{8192, 8192, 1024});
   EXPECT_EQ(explain_matmul(a, a.transposed(), {}, context).tiling, usual);
+}
+
+TEST(Tune, TimesATenthOfTheCandidates) {
+  for (const TuneRequest& request : {TuneRequest{48, 200, 600}, TuneRequest{16, 64, 128}}) {
+    const TuneReport report = tune(request, {.store = false});
+    EXPECT_EQ(std::ssize(report.cases), std::max<int64_t>(report.candidates / 10, 2));
+  }
 }
 
 TEST(Tune, StopsWhenAsked) {
