@@ -1,55 +1,11 @@
 #include "cases.h"
 
-#include <memory>
-
-#include "nibblas/nibblas.h"
+#include "data.h"
 
 namespace {
 
 using namespace nibblas;
 using dist::Communicator;
-
-constexpr DType kOut = DType::bfloat16;
-
-/// One rank's operands, and an output for each way of doing the job.
-struct Data {
-  Data(Communicator& comm, const Problem& problem, const Dims& out_shape)
-      : comm(comm),
-        ranks(comm.size()),
-        context{.threads = comm.threads()},
-        stored(draw_operands({Format::mxfp4, {problem.m, problem.k}},
-                             {Format::mxfp4, {problem.n, problem.k}}, SampleData::gaussian,
-                             1 + comm.rank(), context)),
-        a(BlockView(stored.a)),
-        b(BlockView(stored.b).transposed()),
-        options{.rounds = problem.rounds},
-        unfused(kOut, out_shape),
-        fused(kOut, out_shape) {
-    if (problem.prepack) b = pack(std::get<BlockView>(b), context);
-  }
-
-  void multiply(const MutableTensorView& out) const { matmul(a, b, out, {}, context); }
-
-  Communicator& comm;
-  int ranks;
-  Context context;
-  SampleOperands stored;
-  Operand a;
-  Operand b;
-  dist::Options options;
-  Tensor unfused;
-  Tensor fused;
-};
-
-/// MPI may add in another order.
-std::function<bool()> agreement(const std::shared_ptr<Data>& d) {
-  return [d] { return compare(d->fused, d->unfused, {.rtol = 0.01, .atol = 0.01}).passed; };
-}
-
-int count_of(int64_t count) {
-  if (count > INT32_MAX) throw ValueError("that is too large for MPI's own collectives");
-  return static_cast<int>(count);
-}
 
 Case all_gather_matmul(Communicator& comm, const Problem& p) {
   const auto d = std::make_shared<Data>(comm, p, Dims{p.m, p.n});
@@ -157,9 +113,10 @@ Case all_to_all_matmul(Communicator& comm, const Problem& p) {
 }
 
 constexpr Operator kOperators[] = {
-    {"all_gather_matmul", all_gather_matmul}, {"matmul_reduce_scatter", matmul_reduce_scatter},
-    {"matmul_all_reduce", matmul_all_reduce}, {"matmul_all_gather", matmul_all_gather},
-    {"matmul_all_to_all", matmul_all_to_all}, {"all_to_all_matmul", all_to_all_matmul},
+    {"all_gather_matmul", all_gather_matmul},  {"matmul_reduce_scatter", matmul_reduce_scatter},
+    {"matmul_all_reduce", matmul_all_reduce},  {"matmul_all_gather", matmul_all_gather},
+    {"matmul_all_to_all", matmul_all_to_all},  {"all_to_all_matmul", all_to_all_matmul},
+    {"dispatch_matmul", dispatch_matmul_case}, {"matmul_combine", matmul_combine_case},
 };
 
 }  // namespace

@@ -33,5 +33,8 @@ struct Operator {
   Case (*make)(nibblas::dist::Communicator&, const Problem&);
 };
 
+Case dispatch_matmul_case(nibblas::dist::Communicator& comm, const Problem& problem);
+Case matmul_combine_case(nibblas::dist::Communicator& comm, const Problem& problem);
+
 /// Each throws ValueError if MPI's collective cannot split the problem evenly.
 std::span<const Operator> all_operators();

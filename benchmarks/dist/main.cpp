@@ -12,6 +12,7 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <map> //TMP
 #include <vector>
 
 #include "cases.h"
@@ -68,23 +69,26 @@ double time_once(const std::function<void()>& job) {
   return seconds;
 }
 
-/// Each job's best. They take turns, and every rank must make as many calls, so time_jobs will not
-/// do.
+/// Each job's median. They take turns, and every rank must make as many calls, so time_jobs will not
+/// do. Differences between best times would be mostly luck.
 std::vector<double> time_together(const std::vector<std::function<void()>>& jobs, double budget) {
   constexpr int kFewestRuns = 3;
   constexpr double kLongJob = 0.05;
-  std::vector<double> best(jobs.size(), HUGE_VAL);
+  std::vector<std::vector<double>> times(jobs.size());
   double spent = 0;
   for (int run = 0; spent < budget || run < kFewestRuns; ++run) {
     for (size_t i = 0; i < jobs.size(); ++i) {
       // A short job would otherwise find in the cache whatever the one before it left there.
-      if (best[i] < kLongJob) spent += time_once(jobs[i]);
-      const double seconds = time_once(jobs[i]);
-      best[i] = std::min(best[i], seconds);
-      spent += seconds;
+      if (run > 0 && times[i].back() < kLongJob) spent += time_once(jobs[i]);
+      spent += times[i].emplace_back(time_once(jobs[i]));
     }
   }
-  return best;
+  std::vector<double> medians;
+  for (std::vector<double>& each : times) {
+    std::ranges::sort(each);
+    medians.push_back(each[(each.size() - 1) / 2]);
+  }
+  return medians;
 }
 
 void run(dist::Communicator& comm, const Operator& op, const Problem& p,
@@ -103,6 +107,13 @@ void run(dist::Communicator& comm, const Operator& op, const Problem& p,
   if (!job.agree()) throw std::runtime_error("the fused operator computed something else");
   const std::vector<double> times =
       time_together({job.matmul, job.unfused, job.fused}, arguments.seconds);
+  if (std::getenv("DIST_TL")) { //TMP
+    std::map<std::string, std::vector<double>> all; std::string last; //TMP
+    for (int i = 0; i < (times[0] < 0.005 ? 21 : 3); ++i) { comm.start_timeline(); time_once(job.fused); std::map<std::string, double> sum; last = ""; //TMP
+      for (auto& e : comm.stop_timeline()) { double us = std::chrono::duration<double>(e.end - e.begin).count() * 1e6; sum[e.activity] += us; last += fmt::format("{}{:.0f} ", e.activity[0], us); } //TMP
+      for (auto& [k, v] : sum) all[k].push_back(v); } //TMP
+    std::string s; for (auto& [k, v] : all) { std::ranges::sort(v); s += fmt::format("{} {:.0f} ", k, v[v.size() / 2]); } //TMP
+    if (comm.rank() == 0) fmt::print("   {} :: {}\n", s, last.substr(0, 200)); } //TMP
   const double matmul = times[0];
   const double collective = times[1] - matmul;
   // Beside a much longer matmul, the collective is lost in the noise.

@@ -104,9 +104,11 @@ void multiply(Handle& handle, std::string_view name, nb::handle a, nb::handle b,
   });
 }
 
-void gather_and_keep(Handle& handle, std::string_view name, nb::handle a, nb::handle b,
-                     const Array& out, const nb::tuple& options, Threads threads,
-                     nb::handle gathered) {
+void all_gather_matmul(Handle& handle, std::string_view name, nb::handle a, nb::handle b,
+                       const Array& out, const nb::tuple& options, Threads threads,
+                       nb::handle gathered) {
+  if (gathered.is_none())
+    return multiply<dist::all_gather_matmul>(handle, name, a, b, out, options, threads);
   collective(handle, name, threads, [&] {
     return
         [a = operand_of(a), b = operand_of(b), out = output_of(out), rows = rows_output(gathered),
@@ -260,8 +262,7 @@ NB_MODULE(_dist, module) {
   });
 
   def(module, "empty_rows", empty_rows);
-  def(module, "all_gather_matmul", multiply<dist::all_gather_matmul>);
-  def(module, "gather_and_keep", gather_and_keep);
+  def(module, "all_gather_matmul", python::all_gather_matmul);
   def(module, "matmul_reduce_scatter", multiply<dist::matmul_reduce_scatter>);
   def(module, "matmul_all_reduce", all_reduce);
   def(module, "matmul_all_gather", multiply<dist::matmul_all_gather>);

@@ -48,7 +48,6 @@ def combine(
 
 # Each takes (comm, name, a, b, out, options, threads), and some take more.
 all_gather_matmul: Callable[..., None]
-gather_and_keep: Callable[..., None]
 matmul_reduce_scatter: Callable[..., None]
 matmul_all_reduce: Callable[..., None]
 matmul_all_gather: Callable[..., None]

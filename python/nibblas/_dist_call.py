@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 from . import _arrays, _core, _dist
 from ._arrays import Array, DType
@@ -21,6 +20,10 @@ class Keywords(TypedDict, total=False):
     tiling: str | None
     threads: int | None
     rounds: int | None
+
+
+Arguments: TypeAlias = tuple[Operand, Operand, Array | None, DType | None, Array | None]
+"""(a, b, bias, out_dtype, out)"""
 
 
 class Taken(NamedTuple):
@@ -59,23 +62,18 @@ def empty_rows(like: Taken, rows: int) -> tuple[Operand, _dist.Rows | _core.Arra
 class Call(Shared):
     """One fused product, with its arguments converted."""
 
-    __slots__ = ("left", "m", "n", "options", "right", "threads")
+    __slots__ = ("is_torch", "left", "m", "n", "options", "out", "out_dtype", "right", "threads")
 
     def __init__(
-        self,
-        comm: Comm,
-        name: str,
-        a: Operand,
-        b: Operand,
-        bias: Array | None,
-        keywords: Keywords,
-        b_axes: int = 2,
+        self, comm: Comm, name: str, arguments: Arguments, keywords: Keywords, b_axes: int = 2
     ) -> None:
+        a, b, bias, self.out_dtype, self.out = arguments
         super().__init__(comm, name)
         with self:
             if unknown := keywords.keys() - Keywords.__optional_keys__:
                 raise TypeError(f"there is no argument {min(unknown)!r}")
             self.left, self.right = take(a, "a"), take(b, "b")
+            self.is_torch = self.left.is_torch or self.right.is_torch
             activation = keywords.get("activation")
             self.m = shape_of(self.left, "a")[0]
             self.n = shape_of(self.right, "b", b_axes)[-1] // (
@@ -99,15 +97,18 @@ class Call(Shared):
         """Collective."""
         return sum(self.native.all_gather(self.m))
 
-    def output(
-        self, out: Array | None, out_dtype: DType | None, rows: int, columns: int
-    ) -> tuple[Array, _core.Array]:
+    def output(self, rows: int, columns: int) -> tuple[Array, _core.Array]:
+        """`out` or a new array, and the extension's handle for it."""
         with self:
-            if out is None and out_dtype is None:
-                out_dtype = _default_dtype(self.left.dense_dtype, self.right.dense_dtype)
-            as_torch = self.left.is_torch or self.right.is_torch
-            return _arrays.output(out, out_dtype, "out_dtype", (rows, columns), as_torch)
+            dtype = self.out_dtype
+            if self.out is None and dtype is None:
+                dtype = _default_dtype(self.left.dense_dtype, self.right.dense_dtype)
+            return _arrays.output(self.out, dtype, "out_dtype", (rows, columns), self.is_torch)
 
-    def run(self, function: Callable[..., None], out: _core.Array, *more: Any) -> None:
-        a, b = self.left.handle, self.right.handle
-        function(self.native, self.name, a, b, out, self.options, self.threads, *more)
+    def run(self, output: tuple[Array, _core.Array], *more: Any) -> Array:
+        """Calls the extension's function of this name."""
+        operands = self.left.handle, self.right.handle, output[1]
+        getattr(_dist, self.name)(
+            self.native, self.name, *operands, self.options, self.threads, *more
+        )
+        return output[0]

@@ -95,10 +95,9 @@ def dispatch_matmul(
     **keywords: Unpack[Keywords],
 ) -> Array:
     """`dispatch` of a [tokens, K], then `grouped_matmul` by this rank's experts b [E_r, K, N]."""
-    call = Call(_comm_of(route), "dispatch_matmul", a, b, bias, keywords, b_axes=3)
-    result, array = call.output(out, out_dtype, route.rows, call.n)
-    call.run(_dist.dispatch_matmul, array, route._native)
-    return result
+    arguments = a, b, bias, out_dtype, out
+    call = Call(_comm_of(route), "dispatch_matmul", arguments, keywords, b_axes=3)
+    return call.run(call.output(route.rows, call.n), route._native)
 
 
 def matmul_combine(
@@ -112,9 +111,8 @@ def matmul_combine(
     **keywords: Unpack[Keywords],
 ) -> Array:
     """`grouped_matmul` of a [rows, K] by b [E_r, K, N] in float32, then `combine`."""
-    call = Call(_comm_of(route), "matmul_combine", a, b, bias, keywords, b_axes=3)
+    arguments = a, b, bias, out_dtype, out
+    call = Call(_comm_of(route), "matmul_combine", arguments, keywords, b_axes=3)
     with call:
         factors = optional_view(weights, "weights")
-    result, array = call.output(out, out_dtype, route.tokens, call.n)
-    call.run(_dist.matmul_combine, array, route._native, factors)
-    return result
+    return call.run(call.output(route.tokens, call.n), route._native, factors)

@@ -2,16 +2,50 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
 
-from . import _dist
+from . import _arrays
 from ._arrays import Array, DType
-from ._dist_call import Call, Keywords, empty_rows, optional_view
+from ._dist_call import Call, Keywords, empty_rows
 from ._dist_communicator import Comm
 from ._matmul import Operand
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+
+class _Operator(Protocol):
+    def __call__(
+        self,
+        a: Operand,
+        b: Operand,
+        comm: Comm,
+        bias: Array | None = None,
+        out_dtype: DType | None = None,
+        out: Array | None = None,
+        **keywords: Unpack[Keywords],
+    ) -> Array: ...
+
+
+def _operator(shape: Callable[[Call], tuple[int, int]]) -> _Operator:
+    """The operator that has this function's name and docstring, and a result of that shape."""
+
+    def operator(
+        a: Operand,
+        b: Operand,
+        comm: Comm,
+        bias: Array | None = None,
+        out_dtype: DType | None = None,
+        out: Array | None = None,
+        **keywords: Unpack[Keywords],
+    ) -> Array:
+        call = Call(comm, shape.__name__, (a, b, bias, out_dtype, out), keywords)
+        return call.run(call.output(*shape(call)))
+
+    operator.__name__ = operator.__qualname__ = shape.__name__
+    operator.__doc__ = shape.__doc__
+    return operator
 
 
 def all_gather_matmul(
@@ -29,36 +63,24 @@ def all_gather_matmul(
 
     With `return_gathered` it returns (result, stack). An nvfp4 stack has a global scale per row.
     """
-    call = Call(comm, "all_gather_matmul", a, b, bias, keywords)
+    call = Call(comm, "all_gather_matmul", (a, b, bias, out_dtype, out), keywords)
     rows = call.total_rows()
-    result, array = call.output(out, out_dtype, rows, call.n)
+    output = call.output(rows, call.n)
     if not return_gathered:
-        call.run(_dist.all_gather_matmul, array)
-        return result
+        return call.run(output, None)
     with call:
         gathered, handle = empty_rows(call.left, rows)
-    call.run(_dist.gather_and_keep, array, handle)
-    return result, gathered
+    return call.run(output, handle), gathered
 
 
-def matmul_reduce_scatter(
-    a: Operand,
-    b: Operand,
-    comm: Comm,
-    bias: Array | None = None,
-    out_dtype: DType | None = None,
-    out: Array | None = None,
-    **keywords: Unpack[Keywords],
-) -> Array:
+@_operator
+def matmul_reduce_scatter(call: Call) -> tuple[int, int]:
     """This rank's rows of ((p0 + p1) + ...) + bias + residual, in float32.
 
     p_r is the float32 product a [M, K_r] @ b [K_r, N]. The rows are `shard(M, ranks, rank)`, or as
     many as `out` has. The bias counts once, so every rank passes the same.
     """
-    call = Call(comm, "matmul_reduce_scatter", a, b, bias, keywords)
-    result, array = call.output(out, out_dtype, call.share_of(call.m), call.n)
-    call.run(_dist.matmul_reduce_scatter, array)
-    return result
+    return call.share_of(call.m), call.n
 
 
 def matmul_all_reduce(
@@ -82,68 +104,36 @@ def matmul_all_reduce(
         gamma: [N]. With it, the result is (y, gamma * y / sqrt(mean(y^2) + epsilon)), by rows.
         shots: 1 or 2. The default goes by size. It never changes the result.
     """
-    call = Call(comm, "matmul_all_reduce", a, b, bias, keywords)
-    result, array = call.output(out, out_dtype, call.m, call.n)
+    call = Call(comm, "matmul_all_reduce", (a, b, bias, out_dtype, out), keywords)
+    output = call.output(call.m, call.n)
     if gamma is None:
-        call.run(_dist.matmul_all_reduce, array, shots, None, None, None)
-        return result
+        return call.run(output, shots, None, None, None)
     with call:
-        weights = optional_view(gamma, "gamma")
-    normed, normed_array = call.output(None, array.dtype, call.m, call.n)
-    call.run(_dist.matmul_all_reduce, array, shots, weights, normed_array, epsilon)
-    return result, normed
+        weights, y = _arrays.view(gamma, "gamma"), output[1]
+        normed, handle = _arrays.output(None, y.dtype, "out_dtype", (call.m, call.n), call.is_torch)
+    return call.run(output, shots, weights, handle, epsilon), normed
 
 
-def matmul_all_gather(
-    a: Operand,
-    b: Operand,
-    comm: Comm,
-    bias: Array | None = None,
-    out_dtype: DType | None = None,
-    out: Array | None = None,
-    **keywords: Unpack[Keywords],
-) -> Array:
+@_operator
+def matmul_all_gather(call: Call) -> tuple[int, int]:
     """Every rank's a [M_r, K_r] @ b [K_r, N], stacked."""
-    call = Call(comm, "matmul_all_gather", a, b, bias, keywords)
-    result, array = call.output(out, out_dtype, call.total_rows(), call.n)
-    call.run(_dist.matmul_all_gather, array)
-    return result
+    return call.total_rows(), call.n
 
 
-def matmul_all_to_all(
-    a: Operand,
-    b: Operand,
-    comm: Comm,
-    bias: Array | None = None,
-    out_dtype: DType | None = None,
-    out: Array | None = None,
-    **keywords: Unpack[Keywords],
-) -> Array:
+@_operator
+def matmul_all_to_all(call: Call) -> tuple[int, int]:
     """This rank's columns of `matmul_all_gather`'s result.
 
     They are `shard(N, ranks, rank)`, or as many as `out` has.
     """
-    call = Call(comm, "matmul_all_to_all", a, b, bias, keywords)
-    result, array = call.output(out, out_dtype, call.total_rows(), call.share_of(call.n))
-    call.run(_dist.matmul_all_to_all, array)
-    return result
+    return call.total_rows(), call.share_of(call.n)
 
 
-def all_to_all_matmul(
-    a: Operand,
-    b: Operand,
-    comm: Comm,
-    bias: Array | None = None,
-    out_dtype: DType | None = None,
-    out: Array | None = None,
-    **keywords: Unpack[Keywords],
-) -> Array:
+@_operator
+def all_to_all_matmul(call: Call) -> tuple[int, int]:
     """(This rank's rows of every rank's a [M, K_r], side by side) @ b [K, N_r].
 
     The rows are `shard(M, ranks, rank)`, or as many as `out` has. Block-scaled parts start on block
     boundaries, and nvfp4 ones have equal global scales.
     """
-    call = Call(comm, "all_to_all_matmul", a, b, bias, keywords)
-    result, array = call.output(out, out_dtype, call.share_of(call.m), call.n)
-    call.run(_dist.all_to_all_matmul, array)
-    return result
+    return call.share_of(call.m), call.n

@@ -23,6 +23,8 @@ add_library(nibblas-dist ${nibblas_linkage}
   segment.cpp
   shard.cpp
   shared_transport.cpp
+  stream_rows.cpp
+  whole_call.cpp
   window.cpp
 )
 add_library(nibblas::dist ALIAS nibblas-dist)

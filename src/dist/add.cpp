@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "core/integer.h"
+#include "core/memory.h"
 #include "core/parallel.h"
 #include "formats/dense.h"
 #include "simd/dispatch.h"
@@ -28,10 +29,16 @@ using D = hn::ScalableTag<float>;
 constexpr int kLanes = hn::MaxLanes(D());
 constexpr int kVectors = 8;
 constexpr int kRun = kVectors * kLanes;
+/// The hardware follows these alternating reads badly: on a Zen 5 a sum took twice as long.
+constexpr int kLeadBytes = 4096;
 
 template <int kBytes>
 HWY_NOINLINE void copy_strided(const uint8_t* from, int64_t from_stride, uint8_t* to,
                                int64_t to_stride, int64_t count) {
+  if (from_stride == kBytes && to_stride == kBytes) {
+    std::memcpy(to, from, count * kBytes);
+    return;
+  }
   for (int64_t i = 0; i < count; ++i)
     std::memcpy(to + i * to_stride, from + i * from_stride, kBytes);
 }
@@ -40,6 +47,9 @@ template <DType kDType>
 HWY_INLINE void add_run(const Addend& addend, const uint8_t* from, int64_t count,
                         hn::Vec<D> (&sums)[kVectors]) {
   constexpr int kBytes = kFloatBytes<kDType>;
+  NIBBLAS_UNROLL
+  for (int at = 0; at < kRun * kBytes; at += kCacheLine)
+    prefetch_address(reinterpret_cast<uintptr_t>(from) + kLeadBytes + at);
   uint8_t buffer[kRun * kBytes];
   if (HWY_UNLIKELY(count < kRun || addend.column_stride != kBytes)) {
     std::memset(buffer, 0, sizeof buffer);

@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "dist/job.h"
+#include "dist/whole_call.h"
 
 namespace nibblas::dist {
 
@@ -34,8 +35,11 @@ ExpertProduct::ExpertProduct(Terms& terms, const Route& route, const RowFormat& 
   check_extent(out, 1, n);
   residual_ = checked_residual(options_, route.rows(), n, out, outputs);
   options_.residual.reset();
-  grouped_matmul(Rows::none(format).operand(), b, {sizes_}, {nullptr, out.dtype, {0, n}}, options_,
-                 terms.context());
+  const Operand like = Rows::none(format).operand();
+  // It checks the operands and the bias, and computes nothing.
+  grouped_matmul(like, b, {sizes_}, {nullptr, out.dtype, {0, n}}, options_,
+                 {.threads = 1, .isa = terms.context().isa});
+  options_.tiling = checked_tiling(like, b, route.group_sizes(), options_, terms.context());
   rounds_.emplace(terms, options.rounds, route.rows(), n, format.depth);
 }
 

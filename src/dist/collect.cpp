@@ -2,52 +2,137 @@
 
 #include <vector>
 
+#include "core/integer.h"
 #include "dist/producer.h"
+#include "dist/stream_rows.h"
+#include "dist/whole_call.h"
 #include "nibblas/dist/rounds.h"
 #include "nibblas/permute.h"
 
 namespace nibblas::dist {
 namespace {
 
-/// Stacks `columns_of(this rank)` of every rank's product in `out`.
-void collect(Window& window, const Producer& producer, Term rows, const MutableTensorView& out,
-             const std::function<Interval(int rank)>& columns_of) {
-  const Needs needs = [&](int reader, int, const Rect& rect) {
-    return Rect{rect.rows, overlap(rect.columns, columns_of(reader))};
-  };
-  std::vector<Grid> grids;
-  grids.reserve(window.size());
-  int rounds = 0;
-  for (int source = 0; source < window.size(); ++source) {
-    grids.push_back(producer.grid(window, window.told(rows, source)));
-    producer.expect(window, source, grids.back(), needs);
-    rounds = std::max(rounds, grids.back().rounds());
+/// What the ranks have stated.
+struct Stated {
+  Term rows{};
+  Term depth{};
+  std::optional<Term> columns;  ///< Unset if every rank takes all.
+};
+
+/// How a rank's own part of its product gets into `out`.
+enum class OwnPart : uint8_t {
+  streamed,  ///< The others need it too, so each strip goes to the window and on to `out`.
+  apart,     ///< No other rank needs it, so a matmul of its own writes it to `out` alone.
+  copied,    ///< From the window, like the others' parts.
+};
+
+/// Stacks this rank's columns of every rank's product in `out`.
+class Collector {
+ public:
+  Collector(Window& window, const Producer& producer, const Stated& stated,
+            const MutableTensorView& out)
+      : window_(window),
+        producer_(producer),
+        stated_(stated),
+        out_(out),
+        columns_(columns_of(window.rank())),
+        own_part_(choose_own_part()) {}
+
+  void run() {
+    int rounds = 0;
+    for (int source = 0; source < window_.size(); ++source) {
+      grids_.push_back(producer_.grid(window_, rows_of(source).size(), cached_rounds(source)));
+      if (is_collected(source)) producer_.expect(window_, source, grids_.back(), needs_);
+      rounds = std::max(rounds, grids_.back().rounds());
+    }
+    const Grid& own = grids_[window_.rank()];
+    const int first = first_round(window_, own, needs_);
+    run_rounds(
+        window_,
+        {{"collect", rounds, 0, [&](int round) { collect(round); }},
+         {"multiply", own.rounds(), {}, [&](int i) { multiply((first + i) % own.rounds()); }}});
   }
 
-  const Grid& own = grids[window.rank()];
-  const int first = first_round(window, own, needs);
-  const int64_t first_column = columns_of(window.rank()).begin;
-  const auto multiply = [&](int i) {
-    producer.run(window, own, (first + i) % own.rounds(), needs);
-  };
-  const auto copy = [&](int round) {
-    for (int source = 0; source < window.size(); ++source) {
-      const Rect part = needs(window.rank(), round, grids[source][round]);
-      if (part.empty()) continue;
-      const Rect place = part.from(-window.shard(rows, source).begin, first_column);
-      permute(window.part(source, round), {0, 1}, part_of(out, place), window.context());
+ private:
+  Interval rows_of(int rank) const { return window_.shard(stated_.rows, rank); }
+  Interval columns_of(int rank) const {
+    return stated_.columns ? window_.shard(*stated_.columns, rank) : Interval{0, out_.shape[1]};
+  }
+  int64_t gathered_bytes(int source) const {
+    return rows_of(source).size() * out_.shape[1] * storage_bits(out_.dtype) / 8;
+  }
+  bool is_collected(int source) const {
+    return source != window_.rank() || own_part_ == OwnPart::copied;
+  }
+  MutableTensorView place_of(int source, const Rect& part) const {
+    return part_of(out_, part.from(-rows_of(source).begin, columns_.begin));
+  }
+
+  OwnPart choose_own_part() const {
+    if (stated_.columns || window_.size() == 1)
+      return producer_.can_multiply_apart(columns_) ? OwnPart::apart : OwnPart::copied;
+    // A smaller product is cheap to copy from the cache, and a thinner one is stored in short runs.
+    constexpr int64_t kLeastBytes = 1 << 20;
+    constexpr int64_t kShortestSide = 128;
+    const bool is_large = gathered_bytes(window_.rank()) >= kLeastBytes &&
+                          std::min(rows_of(window_.rank()).size(), out_.shape[1]) >= kShortestSide;
+    return is_large && out_.strides[1] == 1 ? OwnPart::streamed : OwnPart::copied;
+  }
+
+  /// The rounds that let the others gather a product from the cache. With a longer K, the packing
+  /// that rounds repeat costs more than that saves.
+  int64_t cached_rounds(int source) const {
+    constexpr int64_t kRoundBytes = 4 << 20;
+    constexpr int64_t kLongestDepth = 512;
+    if (stated_.columns || window_.size() == 1 ||
+        window_.told(stated_.depth, source) > kLongestDepth)
+      return 1;
+    return ceil_div(gathered_bytes(source), kRoundBytes);
+  }
+
+  void multiply(int round) const {
+    const Grid& grid = grids_[window_.rank()];
+    const Rect rect = grid[round];
+    const Rect kept = needs_(window_.rank(), round, rect);
+    const MutableTensorView place = place_of(window_.rank(), kept);
+    if (own_part_ == OwnPart::copied) return producer_.run(window_, round, rect, needs_);
+    if (own_part_ == OwnPart::streamed) return producer_.run(window_, round, rect, needs_, &place);
+    for (const Interval& side : {Interval{columns_.end, grid.columns}, Interval{0, columns_.begin}})
+      producer_.run(window_, round, {rect.rows, overlap(rect.columns, side)}, needs_);
+    producer_.multiply(kept, place, window_.context());
+  }
+
+  void collect(int round) const {
+    for (int source = 0; source < window_.size(); ++source) {
+      const Rect part = needs_(window_.rank(), round, grids_[source][round]);
+      if (part.empty() || !is_collected(source)) continue;
+      const TensorView from = window_.part(source, round);
+      if (own_part_ == OwnPart::streamed) {
+        stream_rows(from, place_of(source, part), window_.context());
+      } else {
+        permute(from, {0, 1}, place_of(source, part), window_.context());
+      }
     }
+  }
+
+  Window& window_;
+  const Producer& producer_;
+  const Stated& stated_;
+  const MutableTensorView& out_;
+  const Interval columns_;
+  const OwnPart own_part_;
+  const Needs needs_ = [this](int reader, int, const Rect& rect) {
+    return Rect{rect.rows, overlap(rect.columns, columns_of(reader))};
   };
-  run_rounds(window, {{"collect", rounds, 0, copy}, {"multiply", own.rounds(), {}, multiply}});
-}
+  std::vector<Grid> grids_;
+};
 
 void multiply_and_collect(Communicator& comm, std::string_view name, bool splits_columns,
                           const Operand& a, const Operand& b, const MutableTensorView& out,
                           const Options& options, const Context& context) {
   std::optional<Product> product;
   std::optional<Producer> producer;
-  Term rows{};
-  Term columns{};
+  Stated stated;
   const auto prepare = [&](Terms& terms) {
     Outputs outputs;
     outputs.add(out, "out");
@@ -58,19 +143,17 @@ void multiply_and_collect(Communicator& comm, std::string_view name, bool splits
                     terms.context());
     terms.same("N", product->columns());
     terms.same("the dtype of out", out.dtype);
-    rows = terms.split("the rows of a", product->rows(), out.shape[0]);
+    stated.depth = terms.tell(product->depth());
+    stated.rows = terms.split("the rows of a", product->rows(), out.shape[0]);
     if (splits_columns) {
-      columns = terms.split("the columns of out", out.shape[1], product->columns());
+      stated.columns = terms.split("the columns of out", out.shape[1], product->columns());
     } else {
       check_extent(out, 1, product->columns());
     }
     producer.emplace(terms, a, *product, out.dtype, options.rounds);
+    trace_product(terms, a, b, out, product->rows(), options.matmul);
   };
-  const auto body = [&](Window& window) {
-    collect(window, *producer, rows, out, [&](int rank) {
-      return splits_columns ? window.shard(columns, rank) : Interval{0, out.shape[1]};
-    });
-  };
+  const auto body = [&](Window& window) { Collector(window, *producer, stated, out).run(); };
   comm.exchange(name, prepare, body, context);
 }
 

@@ -4,6 +4,7 @@
 #include "dist/add.h"
 #include "dist/bands.h"
 #include "dist/job.h"
+#include "dist/whole_call.h"
 #include "formats/dense.h"
 #include "nibblas/dist/rounds.h"
 
@@ -56,34 +57,71 @@ void add_choices(Window& window, const Route::Storage& route, const Bands& bands
   });
 }
 
-/// `results_of(round)` gives the rows of that round.
-void run_combine(Window& window, const Route& route, const Bands& bands, const RowFormat& format,
-                 std::string_view activity, const std::function<Rows(int)>& results_of,
-                 const std::optional<TensorView>& weights, const MutableTensorView& out) {
+/// Runs a step that publishes this rank's results, one of `parts` under each flag, and adds up those
+/// that come back.
+void run_combine(Window& window, const Route& route, const Bands& parts, const RowFormat& format,
+                 const Step& send, const std::optional<TensorView>& weights,
+                 const MutableTensorView& out) {
   for (int source = 0; source < window.size(); ++source) {
-    for (int round = 0; round < bands.rounds(); ++round)
-      window.expect(source, round, DType::uint8, bands.sent(source, round).size(), format.pitch());
+    for (int flag = 0; flag < parts.rounds(); ++flag)
+      window.expect(source, flag, DType::uint8, parts.sent(source, flag).size(), format.pitch());
   }
-  const auto send = [&](int round) {
-    const Rows results = results_of(round);
-    const int64_t first_row = bands.received(round).begin;
-    for (int i = 1; i <= window.size(); ++i) {
-      const int reader = (window.rank() + i) % window.size();
-      const int64_t count = bands.count(reader, round);
-      const MutableTensorView bytes = window.allocate(DType::uint8, count, format.pitch());
-      const Rows part(format, bytes.data, count);
-      bands.for_each_run(reader, round, [&](const Interval& rows, int64_t first) {
-        results[shifted(rows, -first_row)].copy_to(part[{first, first + rows.size()}],
-                                                   window.context());
-      });
-      window.publish(reader, round, bytes);
-    }
-  };
-  run_rounds(window, {{activity, bands.rounds(), {}, send}});
-  // A token's choices may lie in any bands.
-  for (int round = 0; round < bands.rounds(); ++round) window.wait(round);
+  run_rounds(window, {send});
+  // A token's choices may lie in any parts.
+  for (int flag = 0; flag < parts.rounds(); ++flag) window.wait(flag);
   const Recorded recorded(job_of(window), "add");
-  add_choices(window, route.storage(), bands, format.dtype, weights, out);
+  add_choices(window, route.storage(), parts, format.dtype, weights, out);
+}
+
+/// Sorts a round's results by reader in the window, as one part for each.
+void publish_band(Window& window, const Bands& bands, int round, const Rows& results) {
+  const RowFormat& format = results.format();
+  const int64_t first_row = bands.received(round).begin;
+  for (int i = 1; i <= window.size(); ++i) {
+    const int reader = (window.rank() + i) % window.size();
+    const int64_t count = bands.count(reader, round);
+    const MutableTensorView bytes = window.allocate(DType::uint8, count, format.pitch());
+    const Rows part(format, bytes.data, count);
+    bands.for_each_run(reader, round, [&](const Interval& rows, int64_t first) {
+      results[shifted(rows, -first_row)].copy_to(part[{first, first + rows.size()}],
+                                                 window.context());
+    });
+    window.publish(reader, round, bytes);
+  }
+}
+
+/// Publishes a round's results where they lie in the window, with a flag for each expert.
+void publish_experts(Window& window, const Bands& experts, const Interval& band,
+                     const TensorView& bytes) {
+  for (auto flag = static_cast<int>(band.begin); flag < band.end; ++flag) {
+    const int64_t first_row = experts.received(static_cast<int>(band.begin)).begin;
+    for (int reader = 0; reader < window.size(); ++reader) {
+      experts.for_each_run(reader, flag, [&](const Interval& rows, int64_t) {
+        window.publish(reader, flag, part_of(bytes, {shifted(rows, -first_row), {0, bytes.shape[1]}}));
+      });
+    }
+  }
+}
+
+void multiply_and_combine(Window& window, const Route& route, ExpertProduct& product,
+                          const Rows& inputs, const RowFormat& format,
+                          const std::optional<TensorView>& weights, const MutableTensorView& out) {
+  const Bands bands = product.bands(window);
+  // Flags cost nothing on one host, and messages do.
+  const int64_t most_experts = shard(route.storage().experts, window.size(), 0).size();
+  const bool in_place = !window.uses_messages() && most_experts <= kFlags;
+  const Bands parts = in_place ? Bands(window, route, static_cast<int>(most_experts)) : bands;
+  const auto multiply = [&](int round) {
+    const Interval rows = bands.received(round);
+    const MutableTensorView bytes = in_place ? window.allocate(DType::uint8, rows.size(), format.pitch())
+        : MutableTensorView(job_of(window).scratch.with_room_for(rows.size() * format.pitch()), DType::uint8, {rows.size(), format.pitch()});
+    const MutableTensorView sums(bytes.data, format.dtype, {rows.size(), format.depth},
+                                 {format.pitch() / 4, 1});
+    product.multiply(bands, round, inputs[rows], sums, window.context());
+    if (in_place) return publish_experts(window, parts, bands.experts(round), bytes);
+    publish_band(window, bands, round, {format, bytes.data, rows.size()});
+  };
+  run_combine(window, route, parts, format, {"multiply", bands.rounds(), {}, multiply}, weights, out);
 }
 
 }  // namespace
@@ -99,11 +137,12 @@ void combine(Communicator& comm, const Route& route, const TensorView& y,
     results = Rows::of(y, terms.context());
     check_count(results.count(), "y", route.rows(), "rows");
     prepare_combine(terms, route, results.format(), weights, out, outputs);
+    trace_move(terms, y, TensorView(out));
   };
   const auto body = [&](Window& window) {
-    run_combine(
-        window, route, {window, route, 1}, results.format(), "publish",
-        [&](int) { return results; }, weights, out);
+    const Bands all(window, route, 1);
+    const auto send = [&](int round) { publish_band(window, all, round, results); };
+    run_combine(window, route, all, results.format(), {"publish", 1, {}, send}, weights, out);
   };
   comm.exchange("combine", prepare, body, context);
 }
@@ -123,18 +162,10 @@ void matmul_combine(Communicator& comm, const Route& route, const Operand& a, co
     format.depth = out.shape[1];
     prepare_combine(terms, route, format, weights, out, outputs);
     product.emplace(terms, route, inputs.format(), b, out, options, outputs);
+    trace_product(terms, a, b, out, route.rows(), options.matmul);
   };
   const auto body = [&](Window& window) {
-    const Bands bands = product->bands(window);
-    const auto multiply = [&](int round) {
-      const Interval rows = bands.received(round);
-      uint8_t* memory = job_of(window).scratch.with_room_for(rows.size() * format.pitch());
-      const MutableTensorView sums(memory, format.dtype, {rows.size(), format.depth},
-                                   {format.pitch() / 4, 1});
-      product->multiply(bands, round, inputs[rows], sums, window.context());
-      return Rows(format, memory, rows.size());
-    };
-    run_combine(window, route, bands, format, "multiply", multiply, weights, out);
+    multiply_and_combine(window, route, *product, inputs, format, weights, out);
   };
   comm.exchange("matmul_combine", prepare, body, context);
 }

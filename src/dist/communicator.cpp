@@ -54,7 +54,10 @@ class Turn {
   }
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
-  ~Turn() { job_.in_call.clear(std::memory_order_release); }
+  ~Turn() {
+    job_.traced.reset();
+    job_.in_call.clear(std::memory_order_release);
+  }
 
  private:
   Job& job_;
@@ -112,6 +115,7 @@ void Communicator::exchange(std::string_view name, const std::function<void(Term
       job.context.isa = job.context.resolved_isa();
       Terms terms(job);
       prepare(terms);
+      job.trace([&](const char*) { return Operation{std::string(name)}; });
     } catch (...) {
       job.own_offer().failure = Failure::current(fmt::format("{}: rank {}: ", name, job.rank));
     }

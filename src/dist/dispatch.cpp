@@ -1,5 +1,6 @@
 #include "dist/add.h"
 #include "dist/bands.h"
+#include "dist/whole_call.h"
 #include "nibblas/dist/rounds.h"
 
 namespace nibblas::dist {
@@ -61,6 +62,7 @@ void dispatch(Communicator& comm, const Route& route, const Operand& x, const Mu
     outputs.add(out, "out");
     tokens = prepare_dispatch(terms, route, x, outputs);
     sorted = Rows::of(out, tokens.format(), route.rows(), "out");
+    trace_move(terms, x, sorted.operand());
   };
   const auto body = [&](Window& window) {
     run_dispatch(window, route, {window, route, 1}, tokens, sorted, nullptr);
@@ -78,6 +80,7 @@ void dispatch_matmul(Communicator& comm, const Route& route, const Operand& x, c
     tokens = prepare_dispatch(terms, route, x, outputs);
     check_count(out.shape[0], "out", route.rows(), "rows");
     product.emplace(terms, route, tokens.format(), b, out, options, outputs);
+    trace_product(terms, x, b, out, route.rows(), options.matmul);
   };
   const auto body = [&](Window& window) {
     const Bands bands = product->bands(window);

@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "dist/product.h"
 #include "dist/rows.h"
+#include "dist/whole_call.h"
 #include "nibblas/dist/rounds.h"
 
 namespace nibblas::dist {
@@ -139,6 +140,7 @@ void gather_and_multiply(Communicator& comm, const Operand& a, const Operand& b,
     gather.rows = terms.split("the rows of a", gather.own.count(), out.shape[0]);
     if (gathered != nullptr)
       stack = Rows::of(*gathered, gather.own.format(), out.shape[0], "gathered");
+    trace_product(terms, a, b, out, out.shape[0], options.matmul);
   };
   const auto body = [&](Window& window) { AllGather(window, gather, out, stack).run(); };
   comm.exchange("all_gather_matmul", prepare, body, context);
@@ -220,6 +222,7 @@ void all_to_all_matmul(Communicator& comm, const Operand& a, const Operand& b,
                          joined.format ? block_size(*joined.format) : 1);
     terms.same("the global scales of a: quantize its parts with the same ones",
                gather.own.hash_of_global_scales(), [](int64_t) { return std::string_view(); });
+    trace_product(terms, a, b, out, out.shape[0], options.matmul);
   };
   const auto body = [&](Window& window) { join_and_multiply(window, gather, depths, out); };
   comm.exchange("all_to_all_matmul", prepare, body, context);

@@ -65,7 +65,7 @@ void Job::start_call(std::string_view name, const Context& caller_context) {
   context = caller_context;
   if (context.threads == 0) context.threads = threads;
   context.between_tiles = [this] {
-    messages.progress();
+    progress_if_due();
     if (caller->between_tiles) caller->between_tiles();
   };
   expected_flags.clear();
@@ -128,7 +128,7 @@ void Job::open_window() {
 
 void Job::finish_call() {
   for (const int flag : expected_flags) wait(flag);
-  messages.progress();
+  progress();
   if (messages.idle()) return;
   const Recorded recorded(*this, "wait");
   wait_until([&] { return messages.idle(); }, [&] { return messages.busy_peers(); });

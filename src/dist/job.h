@@ -7,11 +7,13 @@
 #include <string_view>
 #include <vector>
 
+#include "core/span_timer.h"
 #include "dist/agreement.h"
 #include "dist/buffer.h"
 #include "dist/message_transport.h"
 #include "dist/patience.h"
 #include "dist/shared_transport.h"
+#include "formats/traced_call.h"
 #include "nibblas/dist/communicator.h"
 
 namespace nibblas::dist {
@@ -35,6 +37,13 @@ struct Job {
 
   /// Numbers a new call, and clears its offer.
   void start_call(std::string_view name, const Context& caller_context);
+  /// Starts the call's row in a profile, unless it has one. describe(name) gives its Operation.
+  template <class Describe>
+  void trace(Describe describe) {
+    if (traced) return;
+    traced.emplace(context, [&] { return describe(own_offer().name); });
+    context.trace = traced->context().trace;
+  }
   /// Trades offers with every rank.
   void meet();
   /// Gives the call the memory that the offers ask for.
@@ -49,14 +58,25 @@ struct Job {
   std::vector<int> missing(int flag);
   void wait(int flag);
 
+  bool shares_core() const { return cores < 1; }
+  void progress() { messages.progress(shares_core()); }
+  /// The same between pieces of work, however short they are.
+  void progress_if_due() {
+    constexpr std::chrono::microseconds kPause(50);
+    if (messages.idle() || Clock::now() < next_progress_) return;
+    progress();
+    next_progress_ = Clock::now() + kPause;
+  }
+
   /// Waits until done(). After the timeout it blames the ranks that culprits() gives.
   template <class Done, class Culprits>
   void wait_until(Done done, Culprits culprits) {
     if (done()) return;
-    for (Patience patience(options.timeout, cores < 1);;) {
+    SpanTimer timer(context.trace, 0);
+    for (Patience patience(options.timeout, shares_core());;) {
       const bool is_long = patience.pause();
-      messages.progress();
-      if (done()) return;
+      progress();
+      if (done()) return timer.lap(Stage::wait, "for ranks");
       if (is_long) listen();
       if (patience.exhausted()) time_out(culprits());
     }
@@ -94,6 +114,7 @@ struct Job {
   uint64_t call = 0;
   const Context* caller = nullptr;
   Context context;
+  std::optional<TracedCall> traced;
   std::array<Rule, kMaxTerms> rules;
   std::vector<const Offer*> offers;
   std::vector<int> expected_flags;
@@ -109,6 +130,7 @@ struct Job {
   void listen();
   [[noreturn]] void time_out(const std::vector<int>& culprits) const;
 
+  Clock::time_point next_progress_;
   int fits_ = 0;  ///< Not on the stack, as MPI may write it after a timeout.
 };
 

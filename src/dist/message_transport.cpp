@@ -126,15 +126,16 @@ bool MessageTransport::test_heads() {
   return true;
 }
 
-void MessageTransport::progress() {
+void MessageTransport::progress(bool shares_core) {
   // One test moves one fragment on each connection, and MPI does not say whether it did. A test
-  // that was quick found nothing to do.
+  // that was quick found nothing to do. On a shared core none is quick, as MPI then yields the core.
   using Clock = std::chrono::steady_clock;
   constexpr std::chrono::microseconds kQuick(4);
   constexpr int kMostTests = 256;
-  for (int tests = 0, quick = 0; !idle() && quick < 2 && tests < kMostTests; ++tests) {
+  const int most_misses = shares_core ? 1 : 2;
+  for (int tests = 0, misses = 0; !idle() && misses < most_misses && tests < kMostTests; ++tests) {
     const Clock::time_point start = Clock::now();
-    quick = test_heads() || Clock::now() - start > kQuick ? 0 : quick + 1;
+    misses = test_heads() || (!shares_core && Clock::now() - start > kQuick) ? 0 : misses + 1;
   }
 }
 

@@ -23,7 +23,7 @@ class MessageTransport final : public Transport {
   /// Forgets the last call's parts. Requires idle().
   void start_call();
   /// Lets MPI move what it can.
-  void progress();
+  void progress(bool shares_core);
   bool idle() const { return trains_.empty(); }
   /// The ranks that a message is still going to or coming from.
   std::vector<int> busy_peers() const;

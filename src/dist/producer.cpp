@@ -6,6 +6,7 @@
 
 #include "core/integer.h"
 #include "formats/scale_layout.h"
+#include "matmul/geometry.h"
 #include "nibblas/dist/rounds.h"
 
 namespace nibblas::dist {
@@ -46,10 +47,11 @@ Producer::Producer(Terms& terms, const Operand& a, const Product& product, DType
   terms.reserve(dtype, product.rows(), product.columns());
 }
 
-Grid Producer::grid(const Window& window, int64_t rows) const {
+Grid Producer::grid(const Window& window, int64_t rows, int64_t fewest_rounds) const {
   const int64_t columns = product_.columns();
   Grid grid{rows, columns, largest(window, row_step_), largest(window, column_step_)};
-  const int64_t rounds = rounds_.agreed(window, kMaxRounds);
+  int64_t rounds = rounds_.agreed(window, kMaxRounds);
+  if (rounds_.is_chosen()) rounds = std::clamp<int64_t>(fewest_rounds, rounds, kMaxRounds);
   if (rounds == 1 || rows == 0 || columns == 0) return grid;
 
   // Each band of one operand packs the other again, which costs least with square rectangles.
@@ -69,15 +71,26 @@ void Producer::expect(Window& window, int source, const Grid& grid, const Needs&
   }
 }
 
-void Producer::run(Window& window, const Grid& grid, int round, const Needs& needs) const {
-  const Rect rect = grid[round];
+bool Producer::can_multiply_apart(const Interval& columns) const {
+  if (columns.size() == product_.columns()) return true;
+  // Another matmul packs a again, which costs as much as copying about K / 4 columns.
+  const int64_t step = step_of(product_.b(), kPanelRows);
+  return 4 * columns.size() >= product_.depth() && columns.begin % step == 0 &&
+         (columns.end % step == 0 || columns.end == product_.columns());
+}
+
+void Producer::multiply(const Rect& rect, const MutableTensorView& out, const Context& context,
+                        const MutableTensorView* copy) const {
+  if (rect.empty()) return;
+  const Operand a = rect.rows.size() == product_.rows() ? a_ : slice_of(a_, 0, rect.rows);
+  product_.multiply(a, rect, out, context, copy);
+}
+
+void Producer::run(Window& window, int round, const Rect& rect, const Needs& needs,
+                   const MutableTensorView* copy) const {
   if (rect.empty()) return;
   const MutableTensorView result = window.allocate(dtype_, rect.rows.size(), rect.columns.size());
-  if (rect.rows.size() == grid.rows) {
-    product_.multiply(a_, rect, result, window.context());
-  } else {
-    product_.multiply(slice_of(a_, 0, rect.rows), rect, result, window.context());
-  }
+  multiply(rect, result, window.context(), copy);
   for (int i = 1; i <= window.size(); ++i) {
     const int reader = (window.rank() + i) % window.size();
     const Rect part = needs(reader, round, rect).from(rect.rows.begin, rect.columns.begin);

@@ -30,13 +30,22 @@ class Producer {
   /// States the terms that decide the grid, and reserves the window. `a` must outlive this.
   Producer(Terms& terms, const Operand& a, const Product& product, DType dtype, int rounds);
 
-  /// The grid of any rank's product, if it has this many rows. It is the same on every rank.
-  Grid grid(const Window& window, int64_t rows) const;
+  /// The grid of any rank's product, if it has this many rows. It is the same on every rank. If
+  /// the rounds are to be chosen, it aims at `fewest_rounds` even where no message travels.
+  Grid grid(const Window& window, int64_t rows, int64_t fewest_rounds = 1) const;
 
   /// Expects this rank's needs of every round of a source's grid.
   void expect(Window& window, int source, const Grid& grid, const Needs& needs) const;
 
-  void run(Window& window, const Grid& grid, int round, const Needs& needs) const;
+  /// Multiplies a round's rectangle, or some of its columns, and publishes that. `copy`, with
+  /// contiguous rows, gets it too.
+  void run(Window& window, int round, const Rect& rect, const Needs& needs,
+           const MutableTensorView* copy = nullptr) const;
+
+  /// Whether these columns are worth a matmul of their own, if that saves copying them.
+  bool can_multiply_apart(const Interval& columns) const;
+  void multiply(const Rect& rect, const MutableTensorView& out, const Context& context,
+                const MutableTensorView* copy = nullptr) const;
 
  private:
   const Operand& a_;

@@ -4,9 +4,32 @@
 #include <cmath>
 
 #include "core/check.h"
+#include "dist/stream_rows.h"
+#include "dist/whole_call.h"
+#include "matmul/call.h"
+#include "matmul/driver.h"
+#include "matmul/tuned.h"
 #include "nibblas/slice.h"
 
 namespace nibblas::dist {
+namespace {
+
+/// Each strip goes on from `out` to `copy` at once, so it is not read back from memory.
+void matmul_into_both(const Operand& a, const Operand& b, const MutableTensorView& out,
+                      const MutableTensorView& copy, const MatmulOptions& options,
+                      const Context& context) {
+  const int64_t fold = options.activation == Activation::none ? 1 : 2;
+  const std::function<void(Range, Range)> pass_on = [&](Range rows, Range columns) {
+    const Rect strip{{rows.begin, rows.end()}, {columns.begin / fold, columns.end() / fold}};
+    stream_rows(*context.isa, part_of(out, strip), part_of(copy, strip));
+  };
+  Problem problem = check_batched_call(a, b, out, options, *context.isa).first;
+  problem.epilogue.then = &pass_on;
+  const std::optional<Tiling> tuned = tuned_tiling(a, b, problem, 0, context);
+  run(make_plan({&problem, 1}, options.tiling, tuned, context), {&problem, 1}, context);
+}
+
+}  // namespace
 
 Product::Product(Kind kind, const Operand& a, int64_t rows, const Operand& b,
                  const MutableTensorView& out, const MatmulOptions& options, const Outputs& outputs,
@@ -20,12 +43,9 @@ Product::Product(Kind kind, const Operand& a, int64_t rows, const Operand& b,
   depth_ = b_shape[0];
   b_columns_ = b_shape[1];
   columns_ = matmul_shape(shape_of(a), b_shape, options.activation)[1];
-  // These check the operands and the tiling, and compute nothing.
+  // It checks the operands, and computes nothing.
   explain_matmul(a, b, {.tiling = Tiling(), .accumulate = options.accumulate}, context);
-  if (options.tiling) {
-    matmul(slice_of(a, 0, {}), b, {nullptr, out.dtype, {0, b_columns_}}, {.tiling = options.tiling},
-           context);
-  }
+  tiling_ = checked_tiling(a, b, {&rows, 1}, options, context);
 
   if (options.bias) {
     outputs.check_input(*options.bias, "bias");
@@ -38,18 +58,19 @@ Product::Product(Kind kind, const Operand& a, int64_t rows, const Operand& b,
 }
 
 void Product::multiply(const Operand& a, const Rect& where, const MutableTensorView& out,
-                       const Context& context) const {
+                       const Context& context, const MutableTensorView* copy) const {
   if (where.empty()) return;
   const int64_t fold = b_columns_ / columns_;
   const Interval columns{where.columns.begin * fold, where.columns.end * fold};
   MatmulOptions options;
-  options.tiling = options_.tiling;
+  options.tiling = tiling_;
   options.activation = options_.activation;
   options.accumulate = options_.accumulate;
   if (bias_ && kind_ == Kind::whole) options.bias = part_of(*bias_, {{0, 1}, columns});
   if (residual_) options.residual = part_of(*residual_, where);
-  if (columns.size() == b_columns_) return matmul(a, b_, out, options, context);
-  matmul(a, slice_of(b_, 1, columns), out, options, context);
+  const Operand b = columns.size() == b_columns_ ? b_ : slice_of(b_, 1, columns);
+  if (copy != nullptr) return matmul_into_both(a, b, out, *copy, options, context);
+  matmul(a, b, out, options, context);
 }
 
 Operand slice_of(const Operand& operand, int axis, const Interval& part) {

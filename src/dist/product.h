@@ -33,9 +33,10 @@ class Product {
   /// As a matrix with a row stride of 0.
   const std::optional<TensorView>& bias() const { return bias_; }
 
-  /// out = the part `where` of the result. `a` has just those rows.
+  /// out = the part `where` of the result. `a` has just those rows. `copy` gets it too, and then
+  /// both need contiguous rows.
   void multiply(const Operand& a, const Rect& where, const MutableTensorView& out,
-                const Context& context) const;
+                const Context& context, const MutableTensorView* copy = nullptr) const;
 
  private:
   Kind kind_;
@@ -45,6 +46,7 @@ class Product {
   int64_t depth_ = 0;
   int64_t columns_ = 0;
   int64_t b_columns_ = 0;
+  std::optional<Tiling> tiling_;
   std::optional<TensorView> bias_;
   std::optional<TensorView> residual_;
 };

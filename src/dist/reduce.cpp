@@ -7,14 +7,12 @@
 #include "dist/add.h"
 #include "dist/producer.h"
 #include "dist/rms_norm.h"
+#include "dist/whole_call.h"
 #include "nibblas/dist/rounds.h"
 #include "nibblas/permute.h"
 
 namespace nibblas::dist {
 namespace {
-
-/// Past this many bytes read from other ranks, a second shot saves more than its wait costs.
-constexpr int64_t kLargestOneShot = 128 << 10;
 
 struct Reduction {
   Reduction(Terms& terms, const Operand& a, const Operand& b, const MutableTensorView& out,
@@ -22,7 +20,9 @@ struct Reduction {
       : product(Product::Kind::partial, a, shape_of(a)[0], b, out, options, outputs,
                 terms.context()),
         residual(checked_residual(options, out.shape[0], out.shape[1], out, outputs)),
-        producer(stated(terms, out), a, product, DType::float32, rounds) {}
+        producer(stated(terms, out), a, product, DType::float32, rounds) {
+    trace_product(terms, a, b, out, product.rows(), options);
+  }
 
   /// Adds up one round's `part` of the product, whose rows start `first_row` before the residual's.
   void add_up(Window& window, int round, const Rect& part, int64_t first_row,
@@ -65,7 +65,8 @@ void reduce_regions(Window& window, const Reduction& reduction, const MutableTen
   const int first = first_round(window, grid, needs);
   const int64_t first_row = rows_of(window.rank()).begin;
   const auto multiply = [&](int i) {
-    producer.run(window, grid, (first + i) % grid.rounds(), needs);
+    const int round = (first + i) % grid.rounds();
+    producer.run(window, round, grid[round], needs);
   };
   const auto add_up = [&](int round) {
     const Rect part = needs(window.rank(), round, grid[round]);
@@ -93,7 +94,7 @@ void reduce_in_two_shots(Window& window, const Reduction& reduction, const Mutab
     }
   }
 
-  const auto multiply = [&](int round) { producer.run(window, grid, round, needs); };
+  const auto multiply = [&](int round) { producer.run(window, round, grid[round], needs); };
   const auto add_up = [&](int round) {
     const Rect part = needs(window.rank(), round, grid[round]);
     const MutableTensorView sum = window.allocate(out.dtype, part.rows.size(), part.columns.size());
@@ -115,9 +116,12 @@ void reduce_in_two_shots(Window& window, const Reduction& reduction, const Mutab
 }
 
 int choose_shots(const MutableTensorView& out, int ranks) {
-  // Two ranks move as many bytes either way, unless the sums are narrower than the products.
-  if (ranks == 1 || (ranks == 2 && out.dtype == DType::float32)) return 1;
-  return element_count(out.shape) * 4 <= kLargestOneShot / (ranks - 1) ? 1 : 2;
+  // A second shot costs a wait, and a message to each rank in each round.
+  constexpr double kLeastSavedBytes = 64 << 10;
+  const double one_shot = 4.0 * (ranks - 1);
+  const double two_shots = (4.0 + storage_bits(out.dtype) / 8.0) * (ranks - 1) / ranks;
+  const double saved = (one_shot - two_shots) * static_cast<double>(element_count(out.shape));
+  return saved > kLeastSavedBytes ? 2 : 1;
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ class Schedule {
     if (i == steps_.size()) return false;
     const Recorded recorded(job_, steps_[i].name, next_[i]);
     steps_[i].run(next_[i]++);
-    job_.messages.progress();
+    job_.progress_if_due();
     return true;
   }
 

@@ -96,7 +96,7 @@ void Window::expect(int source, int flag, DType dtype, int64_t rows, int64_t col
 bool Window::arrived(int flag) {
   check_flag(flag);
   if (job_.arrived(flag)) return true;
-  job_.messages.progress();
+  job_.progress();
   return job_.arrived(flag);
 }
 

@@ -1,9 +1,6 @@
 #include "matmul/operation.h"
 
-#include "formats/traced_call.h"
-
 namespace nibblas {
-namespace {
 
 TracedTensor traced(const Operand& operand) {
   if (const auto* blocks = std::get_if<BlockView>(&operand)) return *blocks;
@@ -12,8 +9,6 @@ TracedTensor traced(const Operand& operand) {
   return {packed.shape(), packed.is_dense() ? name(packed.dtype()) : name(packed.format()),
           packed.bytes()};
 }
-
-}  // namespace
 
 Operation describe_matmul(std::string_view name, const Operand& a, const Operand& b,
                           const TensorView& out, const Problem& first, const Plan& plan) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 #include "core/integer.h"
 #include "matmul/compute.h"
@@ -28,6 +29,8 @@ struct Epilogue {
   Activation activation = Activation::none;
   Plane<const uint8_t> residual;
   Plane<uint8_t> out;
+  /// If set, the thread that has stored these sums calls it, while they are still in its cache.
+  const std::function<void(Range rows, Range columns)>* then = nullptr;
 };
 
 /// One product of two matrices, checked.

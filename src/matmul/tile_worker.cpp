@@ -26,6 +26,7 @@ void TileWorker::run(Range rows, Range columns, SpanTimer& timer) {
   const auto finish = [this, &timer](const Sums& sums, const RowFlags* a, const RowFlags* b) {
     if (redoes_extremes_) redo_extremes(sums, a, b, timer);
     run_epilogue(isa_, problem_, sums);
+    if (problem_.epilogue.then != nullptr) (*problem_.epilogue.then)(sums.rows, sums.columns);
     timer.lap(Stage::store, "epilogue");
   };
   loop_.run(rows, columns, finish, timer);

@@ -46,10 +46,11 @@ std::string describe(const Group& group, const ProfileView& view) {
   const CallRecord& call = *group.first;
   const Operation& operation = call.operation;
   const double each = group.seconds / static_cast<double>(group.count);
-  std::string text =
-      fmt::format("{} {} ({} to {}): {} x {:.3f} ms, {:.1f} GB/s", operation.name, operation.shapes,
-                  operation.types, operation.output_type, group.count, each * 1e3,
-                  static_cast<double>(operation.bytes) / each * 1e-9);
+  std::string text = operation.name;
+  if (!operation.types.empty())
+    text += fmt::format(" {} ({} to {})", operation.shapes, operation.types, operation.output_type);
+  text += fmt::format(": {} x {:.3f} ms, {:.1f} GB/s", group.count, each * 1e3,
+                      static_cast<double>(operation.bytes) / each * 1e-9);
   if (operation.operations > 0) {
     const double rate = operation.operations / each;
     text += fmt::format(", {:.1f} GOP/s, {:.1f}% of the int8 peak", rate * 1e-9,

@@ -110,6 +110,32 @@ TEST(Failures, PartsThatDoNotFitTogetherAreEveryRanksError) {
   });
 }
 
+TEST(Failures, ATilingThatNeedsTooMuchMemoryIsEveryRanksError) {
+  // Nothing is read or written before the refusal, so one row stands for all.
+  const std::vector<float> row(8192);
+  const TensorView b(row.data(), DType::float32, {1, 8192, 8192}, {0, 1, 0});
+  on_both_transports([&](MPI_Comm group, CommunicatorOptions communicator_options) {
+    Communicator comm(group, communicator_options);
+    Options options;
+    if (comm.rank() == 1) options.matmul.tiling = Tiling{64, 8192, 8192};
+    const auto out = [](int64_t rows) { return Tensor(DType::float32, {rows, 8192}); };
+    const TensorView tall(row.data(), DType::float32, {64, 8192}, {0, 1});
+    const char* text = "rank 1: tiling 48x8192x8192";
+    const TensorView rows = slice(tall, 0, 0, 40);
+    EXPECT_ERROR(matmul_all_reduce(comm, rows, select(b, 0, 0), out(40), {options.matmul}),
+                 ValueError, text);
+    // One rank's rows alone would fit.
+    EXPECT_ERROR(all_gather_matmul(comm, slice(tall, 0, 0, 16), select(b, 0, 0),
+                                   out(16 * comm.size()), options),
+                 ValueError, "of scratch memory");
+    const int64_t expert = 1;
+    const Route route(comm, {&expert, DType::int64, {16, 1}, {0, 0}}, comm.size());
+    EXPECT_ERROR(dispatch_matmul(comm, route, slice(tall, 0, 0, 16), b, out(route.rows()), options),
+                 ValueError, "of scratch memory");
+    try_all_reduce(comm, kMxfp4, kMxfp4, 1);
+  });
+}
+
 TEST(Failures, BadRoutesAreEveryRanksError) {
   on_both_transports([](MPI_Comm group, CommunicatorOptions options) {
     Communicator comm(group, options);

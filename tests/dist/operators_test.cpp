@@ -84,8 +84,10 @@ void try_collecting(Communicator& comm, const Kind& a_kind, const Kind& b_kind, 
     options.push_back(draw.extras(rank, rows[rank].size(), draw.n, true));
   }
   const int64_t n = options[0].activation == Activation::none ? draw.n : draw.n / 2;
+  // Columns that start on a panel may be multiplied straight into out.
+  const int64_t step = draw.dice.among({1, 16});
   const Interval columns =
-      splits_columns ? random_split(draw.dice, n, comm.size())[draw.rank] : Interval{0, n};
+      splits_columns ? random_split(draw.dice, n, comm.size(), step)[draw.rank] : Interval{0, n};
   const Output out(draw.dtype, draw.m, columns.size(), draw.seed(draw.rank, 2));
   (splits_columns ? matmul_all_to_all : matmul_all_gather)(comm, a[draw.rank].as_a(),
                                                            b[draw.rank].as_b(draw.prepack), out,
@@ -214,6 +216,29 @@ TEST(Operators, NinetyBlocksAllCountAndTheBiasCountsOnce) {
                       {.matmul = {.bias = matrix_of(bias, 1, 3)}});
     EXPECT_THAT(floats_of(TensorView(out)),
                 testing::ElementsAre(2880, 2881, 2882, 2880, 2881, 2882, 2880, 2881, 2882));
+  });
+}
+
+TEST(Operators, LargeProductsAreGatheredInRoundsPastTheCache) {
+  constexpr int64_t kColumns = 1030;
+  in_groups({3, 2, 1, 1}, [](MPI_Comm group) {
+    for (const int ranks_per_host : {0, 1}) {
+      Communicator comm(group, {.ranks_per_host = ranks_per_host});
+      const int fold = 1 + ranks_per_host;
+      const Options options{{.activation = fold == 1 ? Activation::none : Activation::swiglu_oai}};
+      const Values b({Format::mxfp4}, {fold * kColumns, 32}, 0);
+      // Rank 0 has two rounds' worth, rank 1 one, and rank 2 too little to stream.
+      const int64_t starts[] = {0, 1030, 1300, 1303};
+      const auto a = [&](int rank) {
+        return Values({Format::mxfp4}, {starts[rank + 1] - starts[rank], 32}, 1 + rank);
+      };
+      const Output out(DType::float32, starts[comm.size()], kColumns, comm.rank());
+      matmul_all_gather(comm, a(comm.rank()).as_a(), b.as_b(), out, options, {.threads = 2});
+      for (int rank = 0; rank < comm.size(); ++rank) {
+        EXPECT_TRUE(has_bits_of(block_of(out, {starts[rank], starts[rank + 1]}, {0, kColumns}),
+                                product_of(a(rank).as_a(), b.as_b(), options.matmul)));
+      }
+    }
   });
 }
 

@@ -1,8 +1,14 @@
 """What test_python.py runs on every rank. The C++ tests cover the operators; these, the package."""
 
 import builtins
+import csv
 import gc
+import json
+import shutil
 import signal
+import tempfile
+import time
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -124,6 +130,34 @@ def check_bad_arguments(comm):
         nb.dist.Route([[0]] if RANK == 1 else np.zeros((1, 1), int), 2, comm)
 
 
+def check_profile(comm):
+    folder = Path(WORLD.bcast(tempfile.mkdtemp() if RANK == 0 else None))
+    a, w = nb.quantize(values(1, 6, 64), "mxfp4"), nb.quantize(values(2, 1, 100, 64), "mxfp4")
+    route = nb.dist.Route(np.zeros((6, 1), int), SIZE, comm)
+    with nb.profile(folder):
+        WORLD.Barrier()
+        time.sleep(0.3 if RANK == 0 else 0)
+        nb.dist.matmul_all_reduce(a, w[0].T, comm, rounds=2, tiling="16x48x64")
+        with pytest.raises(ValueError, match="disagree on rounds"):
+            nb.dist.matmul_all_reduce(a, w[0].T, comm, rounds=1 + RANK)
+        nb.dist.combine(nb.dist.dispatch_matmul(a, w.mT, route), route)
+    WORLD.Barrier()
+    with (folder / "op_summary.csv").open() as table:
+        rows = [row for row in csv.DictReader(table) if row["Rank"] == str(RANK)]
+    events = json.loads((folder / "trace.json").read_text())["traceEvents"]
+    WORLD.Barrier()
+    if RANK == 0:
+        shutil.rmtree(folder)
+
+    assert [row["Op Name"] for row in rows] == ["matmul_all_reduce", "dispatch_matmul", "combine"]
+    assert [int(row["operations"]) for row in rows] == [2 * 6400 * m for m in (6, route.rows, 0)]
+    assert rows[0]["Input Shapes"] == "6,64;64,100" and rows[0]["kernel"].endswith("int8_exact")
+    assert float(rows[0]["multiply_time(us)"]) > 0
+    assert RANK == 0 or float(rows[0]["wait_time(us)"]) > 0
+    assert {e["pid"] for e in events if e["name"] == "matmul_all_reduce"} == set(range(SIZE))
+    assert {e["pid"] for e in events if e["name"] == "wait for ranks"} >= set(range(1, SIZE))
+
+
 def check_lifetimes():
     ones = np.ones((1, 1), np.float32)
     copy = WORLD.Dup()
@@ -172,6 +206,7 @@ for communicator in WORLD, nb.dist.Communicator(WORLD, ranks_per_host=2):
     check_out_and_norm(communicator)
     check_experts(communicator)
     check_bad_arguments(communicator)
+check_profile(WORLD)
 check_lifetimes()
 check_waits_end()
 print("passed")

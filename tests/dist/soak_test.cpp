@@ -33,6 +33,7 @@ void soak(Communicator& comm) {
     }
   }
 
+  double t0 = MPI_Wtime(); //TMP
   Dice common(1);
   Dice own(100 + rank);
   const auto delay = [&] {
@@ -43,20 +44,30 @@ void soak(Communicator& comm) {
   std::vector<float> out(stacks[0].size());
   for (int call = 0; call < soak_calls(); ++call) {
     const int i = call % kCases;
-    const int which = common.between(0, 4);
+    const int which = common.between(0, 5);
     const int rounds = common.between(1, 4);
-    const Interval rows =
-        which == 2 ? shard(20, ranks, rank) : Interval{0, which < 2 ? 20 : 20 * ranks};
-    const MutableTensorView y(out.data(), DType::float32, {rows.size(), 100});
+    const bool adds = which < 3;
+    const TensorView whole = matrix_of((adds ? sums : stacks)[i], adds ? 20 : 20 * ranks, 100);
+    const TensorView expected =
+        block_of(whole, which == 2 ? shard(20, ranks, rank) : Interval{0, whole.shape[0]},
+                 which == 5 ? shard(100, ranks, rank, 16) : Interval{0, 100});
+    const MutableTensorView y(out.data(), DType::float32, expected.shape);
     const Operand a = inputs[i].as_a();
     delay();
     if (which < 2) matmul_all_reduce(comm, a, b.as_b(), y, {{}, rounds, 1 + which}, context);
     if (which == 2) matmul_reduce_scatter(comm, a, b.as_b(), y, {{}, rounds}, context);
     if (which == 3) matmul_all_gather(comm, a, b.as_b(), y, {{}, rounds}, context);
     if (which == 4) all_gather_matmul(comm, a, b.as_b(), y, {{}, rounds}, context);
-    const float* expected = (which < 3 ? sums : stacks)[i].data() + rows.begin * 100;
-    EXPECT_EQ(std::memcmp(out.data(), expected, rows.size() * 400), 0) << "call " << call;
+    if (which == 5) matmul_all_to_all(comm, a, b.as_b(), y, {{}, rounds}, context);
+    const int64_t width = expected.shape[1];
+    int wrong_rows = 0;
+    for (int64_t row = 0; row < expected.shape[0] && width > 0; ++row) {
+      const float* wanted = static_cast<const float*>(expected.data) + row * 100;
+      wrong_rows += std::memcmp(&out[row * width], wanted, 4 * width) != 0 ? 1 : 0;
+    }
+    EXPECT_EQ(wrong_rows, 0) << "call " << call;
   }
+  if (rank == 0) printf("ranks %d host %d: %.0f us\n", ranks, comm.host_size(), 1e6 * (MPI_Wtime() - t0) / soak_calls()); //TMP
 }
 
 TEST(Soak, BackToBackCallsWithRandomDelays) { on_every_job(soak); }
