@@ -15,6 +15,7 @@ add_executable(nibblas-cli
   model.cpp
   output.cpp
   permute.cpp
+  process.cpp
   product.cpp
   progress.cpp
   quantize.cpp
@@ -23,6 +24,7 @@ add_executable(nibblas-cli
   sample.cpp
   text.cpp
   tune.cpp
+  values.cpp
 )
 set_target_properties(nibblas-cli PROPERTIES OUTPUT_NAME nibblas)
 target_link_libraries(nibblas-cli PRIVATE nibblas::nibblas CLI11::CLI11 ${nibblas_fmt})

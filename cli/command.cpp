@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
-#include <charconv>
 #include <vector>
 
 #include "nibblas/error.h"
@@ -11,23 +10,6 @@
 
 namespace nibblas::cli {
 namespace {
-
-template <class T>
-bool read_whole(std::string_view text, T& value) {
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc() && end == text.end();
-}
-
-template <class Parse>
-Dims parse_list(std::string_view text, std::string_view separators, Parse parse) {
-  Dims values;
-  for (size_t start = 0; start <= text.size();) {
-    const size_t end = std::min(text.find_first_of(separators, start), text.size());
-    values.push_back(parse(CLI::detail::trim_copy(std::string(text.substr(start, end - start)))));
-    start = end + 1;
-  }
-  return values;
-}
 
 int parse_threads(std::string_view text) {
   const int64_t threads = parse_size(text);
@@ -47,42 +29,6 @@ int run(Command& command, const ProfileFlags& profile) {
 }
 
 }  // namespace
-
-int64_t parse_size(std::string_view text) {
-  int64_t value = 0;
-  if (!read_whole(text, value) || value < 0) {
-    throw ValueError(fmt::format("'{}' is not a whole number from 0 to 2^63 - 1", text));
-  }
-  return value;
-}
-
-int parse_integer(std::string_view text) {
-  int value = 0;
-  if (!read_whole(text, value)) throw ValueError(fmt::format("'{}' is not an integer", text));
-  return value;
-}
-
-double parse_number(std::string_view text) {
-  double value = 0;
-  if (!read_whole(text, value)) throw ValueError(fmt::format("'{}' is not a number", text));
-  return value;
-}
-
-DType parse_float_dtype(std::string_view text) {
-  const DType dtype = parse_dtype(text);
-  if (dtype != DType::float32 && dtype != DType::bfloat16 && dtype != DType::float16) {
-    throw TypeError(fmt::format("choose from fp32, bf16 and fp16, not {}", text));
-  }
-  return dtype;
-}
-
-std::optional<float> read_float(std::string_view text) {
-  float value = 0;
-  return read_whole(text, value) ? std::optional(value) : std::nullopt;
-}
-
-Dims parse_shape(std::string_view text) { return parse_list(text, "x,", parse_size); }
-Dims parse_axes(std::string_view text) { return parse_list(text, ",", parse_integer); }
 
 void Flags::describe(const std::string& summary, const std::string& example) {
   app_.description(summary)->footer("Example:\n  " + example);

@@ -12,8 +12,7 @@
 #include <vector>
 
 #include "nibblas/context.h"
-#include "nibblas/dims.h"
-#include "nibblas/dtype.h"
+#include "values.h"
 
 namespace CLI {
 class App;
@@ -49,7 +48,7 @@ class Flags {
   template <class Target>
   void path(const std::string& names, const std::string& help, Target& target,
             Need need = Need::optional) {
-    value(names, "PATH", help, target, [](const std::string& text) { return text; }, need);
+    value(names, "PATH", help, target, as_typed, need);
   }
 
   /// A flag that may be given many times.
@@ -74,19 +73,6 @@ class Flags {
   CLI::App& app_;
   ProfileFlags& profile_;
 };
-
-/// A whole number from 0 up, in decimal.
-int64_t parse_size(std::string_view text);
-int parse_integer(std::string_view text);
-double parse_number(std::string_view text);
-/// float32, bfloat16 or float16.
-DType parse_float_dtype(std::string_view text);
-/// Unset if the text is no number.
-std::optional<float> read_float(std::string_view text);
-/// Sizes separated by 'x' or ','.
-Dims parse_shape(std::string_view text);
-/// Integers separated by ','.
-Dims parse_axes(std::string_view text);
 
 class Command {
  public:

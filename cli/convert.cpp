@@ -2,6 +2,7 @@
 
 #include "commands.h"
 #include "nibblas/layouts.h"
+#include "owned.h"
 #include "recode_job.h"
 
 namespace nibblas::cli {
@@ -14,12 +15,6 @@ Packing parse_packing(std::string_view text) {
   if (text == "gguf") return Packing::gguf;
   if (text == "nz") return Packing::nz;
   throw ValueError(fmt::format("unknown packing '{}': choose from gguf, nz", text));
-}
-
-/// A part of a Tensor or a BlockTensor, which it keeps alive.
-template <class Owner>
-SharedBytes shared(const Owner& tensor, Part part) {
-  return {stored("", tensor).parts[part].span(), std::make_shared<Owner>(tensor)};
 }
 
 class Convert : public Command {
@@ -90,7 +85,7 @@ class Convert : public Command {
     const BlockTensor target(spec);
     convert_scales(tensor.blocks(), target, job_.context);
     tensor.spec = spec;
-    tensor.parts[kScales] = shared(target, kScales);
+    tensor.parts[kScales] = owned("", target).parts[kScales];
     return tensor;
   }
 
@@ -107,8 +102,8 @@ class Convert : public Command {
     const SharedBytes blocks = inputs_.open_part(flags.file, packed, "GGUF data");
 
     const BlockTensor out(spec);
-    StoredTensor tensor{
-        name_from(flags.file), spec, {shared(out, kElements), shared(out, kScales)}};
+    StoredTensor tensor{name_from(flags.file), spec, owned("", out).parts};
+    tensor.parts.resize(kGlobalScale);  // which the blocks do not hold
     inputs_.add_missing_parts(tensor, flags, "the input");
     from_gguf({blocks.data(), packed.dtype, packed.shape}, out, job_.context);
     print_reading(flags, spec, ", from GGUF blocks");
@@ -128,8 +123,7 @@ class Convert : public Command {
     const Tensor elements(dtype, shape);
     from_nz({fractals.data(), dtype, packed.shape}, elements, job_.context);
 
-    StoredTensor tensor{
-        name_from(flags.file), DenseSpec{dtype, shape}, {shared(elements, kElements)}};
+    StoredTensor tensor = owned(name_from(flags.file), elements);
     if (flags.format || flags.scales) {
       tensor.spec = flags.block_spec(shape);
       inputs_.add_missing_parts(tensor, flags, "the input");

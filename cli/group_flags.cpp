@@ -1,19 +1,9 @@
 #include "group_flags.h"
 
 #include <cstring>
-#include <sstream>
 
 namespace nibblas::cli {
 namespace {
-
-std::vector<int64_t> parse_counts(const std::string& text) {
-  std::vector<int64_t> counts;
-  std::istringstream stream(text);
-  for (std::string item; std::getline(stream, item, ',');) {
-    counts.push_back(parse_size(item.erase(0, item.find_first_not_of(' '))));
-  }
-  return counts;
-}
 
 std::vector<int64_t> read_counts(const Location& location, Inputs& inputs) {
   const int64_t count = location.kind == FileKind::raw
@@ -29,7 +19,6 @@ std::vector<int64_t> read_counts(const Location& location, Inputs& inputs) {
 }  // namespace
 
 void GroupFlags::declare(Flags& flags) {
-  const auto as_typed = [](const std::string& text) { return text; };
   flags.value("--group-sizes", "N,N,...|PATH",
               "How many rows of A go to each matrix of B, [E, K, N]. A file holds int64", sizes_,
               as_typed);

@@ -26,7 +26,7 @@ void InputFlags::declare(Flags& flags, Need need) {
   flags.value("--scale-order", "ORDER", "With --scale: k-inner or k-outer. Default: as the codes",
               scale_order, parse_scale_order);
   flags.value("--global-scale", "X|PATH", "With --scale: nvfp4's multiplier, or a file of float32",
-              global_scale, [](const std::string& text) { return text; });
+              global_scale, as_typed);
   flags.value("--global-scope", "SCOPE", "That file has one per tensor (default), expert or row",
               global_scope, parse_global_scope);
 }

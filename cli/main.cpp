@@ -3,6 +3,7 @@
 #include <new>
 
 #include "commands.h"
+#include "process.h"
 #include "text.h"
 
 namespace {
@@ -23,9 +24,12 @@ int main(int argc, char** argv) {
       {"sample", make_sample},     {"compare", make_compare},       {"bench", make_bench},
       {"tune", make_tune},         {"model", make_model},           {"info", make_info},
   };
+  fill_closed_streams();
+  report_unreadable_mappings();
   try {
     const int status = run_command_line(kCommands, argc, argv);
-    return std::fflush(stdout) == 0 ? status : report("cannot write to standard output");
+    const bool is_printed = std::fflush(stdout) == 0 && std::ferror(stdout) == 0;
+    return is_printed ? status : report("cannot write to standard output");
   } catch (const std::bad_alloc&) {
     return report("there is not enough memory for these sizes");
   } catch (const std::exception& error) {

@@ -119,8 +119,7 @@ class Matmul : public Command {
     flags.value("--" + letter + "-scale", "PATH[:NAME]", "The scales of those codes",
                 operand.scales, parse_location);
     flags.value("--" + letter + "-global-scale", "X|PATH",
-                "Their nvfp4 multiplier, or a file of float32", operand.global_scale,
-                [](const std::string& text) { return text; });
+                "Their nvfp4 multiplier, or a file of float32", operand.global_scale, as_typed);
   }
 
   std::optional<StoredTensor> open_if_whole(char letter, const InputFlags& operand) {

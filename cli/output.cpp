@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "nibblas/npy.h"
+#include "process.h"
 #include "text.h"
 
 namespace nibblas::cli {
@@ -42,7 +43,8 @@ void OutputFlags::declare(Flags& flags, const std::string& help, Need need) {
 
 Output::Output(const OutputFlags& flags, const NamedSpec& tensor, const Inputs& inputs)
     : Output(flags, tensor.name, files_for(flags, tensor.spec), inputs) {
-  if (files_.size() > 1) written_ += fmt::format("together they are {}\n", to_string(tensor.spec));
+  if (flags.splits_parts())
+    written_ += fmt::format("together they are {}\n", to_string(tensor.spec));
 }
 
 Output::Output(const OutputFlags& flags, const std::string& name, const PartFiles& parts,
@@ -63,12 +65,8 @@ void Output::start(const Location& location, const NamedSpec& tensor, const Inpu
         fmt::format("one tensor needs a file, not the folder or index {}", location.text));
   }
   check_not_an_input(location.path, inputs.files());
-  OutputFile& file = files_.emplace_back(location.path);
-  const auto path = weakly_canonical(absolute(location.path));
-  if (std::ranges::count(paths_, path) > 0 && !is_character_file(path)) {
-    throw ValueError(fmt::format("two outputs would both be {}", location.path.string()));
-  }
-  paths_.push_back(path);
+  OutputFile& file = files_.add(location.path);
+  keep_reports_out_of(location.path);
 
   const auto* dense = std::get_if<DenseSpec>(&tensor.spec);
   if (location.kind == FileKind::safetensors) {
@@ -85,7 +83,7 @@ void Output::start(const Location& location, const NamedSpec& tensor, const Inpu
 }
 
 void Output::commit() {
-  for (OutputFile& file : files_) file.commit();
+  files_.commit();
   fmt::print("{}", written_);
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <list>
 #include <optional>
 #include <string>
 
@@ -40,8 +39,7 @@ class Output {
  private:
   void start(const Location& location, const NamedSpec& tensor, const Inputs& inputs);
 
-  std::list<OutputFile> files_;
-  std::vector<std::filesystem::path> paths_;
+  OutputFiles files_;
   TensorSink sink_;
   std::string written_;
 };

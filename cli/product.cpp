@@ -7,6 +7,7 @@
 
 #include "input_flags.h"
 #include "nibblas/error.h"
+#include "owned.h"
 
 namespace nibblas::cli {
 namespace {
@@ -19,15 +20,6 @@ std::string describe_operand(char letter, std::string_view axes, const TensorSpe
     text += fmt::format(", {} scales {}", name(block->layout), to_string(block->scale_shape()));
   }
   return text + "\n";
-}
-
-/// A tensor that keeps `owner` alive.
-template <class Owner>
-StoredTensor keeping(const Owner& owner) {
-  StoredTensor tensor = stored("", owner);
-  const auto kept = std::make_shared<Owner>(owner);
-  for (SharedBytes& part : tensor.parts) part = {part.span(), kept};
-  return tensor;
 }
 
 }  // namespace
@@ -197,10 +189,11 @@ StoredTensor ProductFlags::draw(char letter, SampleData data, uint64_t seed,
   const TensorSpec spec = operand(letter).spec;
   const Role role = letter == 'a' ? Role::a : Role::b;
   if (const auto* block = std::get_if<BlockSpec>(&spec)) {
-    return keeping(draw_operand(*block, role, data, seed, context));
+    return owned("", draw_operand(*block, role, data, seed, context));
   }
   const auto& [dtype, shape] = std::get<DenseSpec>(spec);
-  return keeping(draw_operand(dtype, shape, is_k_inner(letter) ? 1 : 0, role, data, seed, context));
+  return owned("",
+               draw_operand(dtype, shape, is_k_inner(letter) ? 1 : 0, role, data, seed, context));
 }
 
 std::string ProductFlags::describe(const std::optional<Dims>& out_shape) const {

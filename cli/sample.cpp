@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <filesystem>
-#include <list>
 
 #include "commands.h"
 #include "nibblas/file.h"
@@ -40,11 +39,10 @@ class Sample : public Command {
     const Operand b = product_.b().oriented(stored_b);
     matmul(a, b, golden, {.accumulate = Accumulate::exact}, context_);
 
-    // All are written before any appears, so that a full disk cannot leave a mixed set.
     write_parts("input/x1", stored_a);
     write_parts("input/x2", stored_b);
     write("output/golden.bin", golden.data, golden.bytes());
-    for (OutputFile& file : files_) file.commit();
+    files_.commit();
 
     fmt::print("{}{}\n", written_,
                sums_are_exact_in_float32(a, b, context_)
@@ -62,7 +60,7 @@ class Sample : public Command {
   }
 
   void write(const std::string& name, const void* data, int64_t bytes) {
-    files_.emplace_back(folder_ / name).write(data, bytes);
+    files_.add(folder_ / name).write(data, bytes);
     written_ += fmt::format("wrote {} ({} bytes)\n", (folder_ / name).string(), bytes);
   }
 
@@ -71,7 +69,7 @@ class Sample : public Command {
   int64_t seed_ = 0;
   std::filesystem::path folder_;
   Context context_;
-  std::list<OutputFile> files_;
+  OutputFiles files_;
   std::string written_;
 };
 

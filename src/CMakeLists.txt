@@ -46,6 +46,7 @@ add_library(nibblas ${nibblas_linkage}
   io/safetensors_header.cpp
   io/stored.cpp
   io/stored_form.cpp
+  io/text_file.cpp
   matmul/bounded/direct.cpp
   matmul/bounded/integers.cpp
   matmul/bounded/method.cpp

@@ -10,6 +10,7 @@ add_executable(nibblas-tests
   ascend/per_group_test.cpp
   ascend/permute_test.cpp
   copy/copy_test.cpp
+  core/guard_page_test.cpp
   core/machine_test.cpp
   core/tensor_test.cpp
   io/conventions_test.cpp

@@ -8,6 +8,15 @@ import pytest
 BUILD = Path(os.environ.get("NIBBLAS_BUILD", Path(__file__).parent.parent / "build/test"))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--slow"):
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _private_tuning_store(tmp_path_factory):
     os.environ["NIBBLAS_TUNING_DIR"] = str(tmp_path_factory.mktemp("tuning"))
@@ -36,3 +45,11 @@ def cli(tmp_path, monkeypatch):
         return done.stdout
 
     return run
+
+
+@pytest.fixture(scope="session")
+def command_names():
+    """As `nibblas --help` lists them."""
+    printed = subprocess.check_output([BUILD / "bin/nibblas", "--help"], text=True)
+    listing = printed.split("Subcommands:\n")[1].split("\n\n")[0]
+    return [line.split()[0] for line in listing.splitlines()]

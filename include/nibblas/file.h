@@ -2,10 +2,14 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <list>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
+#include <string_view>
 #include <utility>
+#include <vector>
 
 namespace nibblas {
 
@@ -47,8 +51,8 @@ class SharedBytes {
   std::optional<MappedFile> file_;
 };
 
-/// A file that appears whole at commit(), or not at all. Missing folders are made. A device or a
-/// pipe is written directly.
+/// A file that appears whole at commit(), or not at all, and so do any missing folders. A device or
+/// a pipe is written directly.
 class OutputFile {
  public:
   explicit OutputFile(const std::filesystem::path& path);
@@ -62,13 +66,38 @@ class OutputFile {
   void commit();
 
  private:
+  friend class OutputFiles;
+  OutputFile() = default;
+
+  void make_folders();
+  /// All of commit() that a full disk can stop.
+  void stage();
+  void publish();
   [[noreturn]] void fail_with_errno() const;
 
   std::filesystem::path path_;
   std::filesystem::path target_;   // path_ with links followed; empty for a device or a pipe
   std::filesystem::path staging_;  // the name that the data has until commit(), if it has one
+  std::vector<std::filesystem::path> new_folders_;  // innermost first
   int descriptor_ = -1;
   int64_t position_ = 0;
+};
+
+/// Files that belong together: none appears unless all could be written.
+class OutputFiles {
+ public:
+  OutputFiles() = default;
+  OutputFiles(const OutputFiles&) = delete;
+  OutputFiles& operator=(const OutputFiles&) = delete;
+
+  /// Throws ValueError if an earlier one is the same file.
+  OutputFile& add(const std::filesystem::path& path);
+  void add(const std::filesystem::path& path, std::string_view contents);
+  void commit();
+
+ private:
+  std::list<OutputFile> files_;  // newest first, so that whichever made a folder leaves it last
+  std::set<std::filesystem::path> places_;
 };
 
 /// Throws ValueError if `output` is one of the inputs, under any name.

@@ -44,6 +44,6 @@ inline constexpr int64_t kDefaultShardBytes = 5'000'000'000;
 /// holds one tensor.
 void save_model(const std::filesystem::path& path, std::span<const StoredTensor> tensors,
                 const ModelOptions& options = {}, const Metadata& metadata = {},
-                int64_t shard_bytes = kDefaultShardBytes);
+                int64_t shard_bytes = kDefaultShardBytes, const Progress& progress = {});
 
 }  // namespace nibblas

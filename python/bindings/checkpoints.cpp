@@ -5,6 +5,7 @@
 #include "bindings.h"
 #include "nibblas/model.h"
 #include "nibblas/recode_plan.h"
+#include "released.h"
 
 namespace nibblas::python {
 namespace {
@@ -83,8 +84,10 @@ void save_tensors(const nb::bytes& path, const nb::dict& values, nb::handle conv
   const ModelOptions options{parsed(convention, "convention", parse_convention), to_path(source),
                              config};
   const std::filesystem::path where = to_path(path);
-  const nb::gil_scoped_release no_gil;
-  save_model(where, tensors, options, metadata, shard_bytes.value_or(kDefaultShardBytes));
+  released(nb::none(), [&](const Context& context) {
+    save_model(where, tensors, options, metadata, shard_bytes.value_or(kDefaultShardBytes),
+               [&](int64_t /*bytes*/) { context.between_tiles(); });
+  });
 }
 
 }  // namespace

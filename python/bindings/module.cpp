@@ -6,15 +6,16 @@ NB_MODULE(_core, module) {
   using namespace nibblas;
   namespace nb = nanobind;
 
+  // Unlike PyErr_SetString, PyErr_Format takes text that is not UTF-8, as a path may be.
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     try {
       std::rethrow_exception(thrown);
     } catch (const ValueError& error) {
-      PyErr_SetString(PyExc_ValueError, error.what());
+      PyErr_Format(PyExc_ValueError, "%s", error.what());
     } catch (const TypeError& error) {
-      PyErr_SetString(PyExc_TypeError, error.what());
+      PyErr_Format(PyExc_TypeError, "%s", error.what());
     } catch (const FileError& error) {
-      PyErr_SetString(PyExc_OSError, error.what());
+      PyErr_Format(PyExc_OSError, "%s", error.what());
     }
   });
   // Tensors in module globals outlive this module at exit, which is no leak.

@@ -1,6 +1,5 @@
 #include "io/checkpoint_writer.h"
 
-#include <list>
 #include <set>
 
 #include "io/checkpoint_folder.h"
@@ -45,26 +44,6 @@ std::string index_text(const Checkpoint& out, std::span<const NamedSpec> tensors
          "\n";
 }
 
-void write_files(const Checkpoint& out, std::span<const NamedSpec> tensors,
-                 const SideFiles& side_files, const Fill& fill) {
-  std::list<OutputFile> files;
-  std::vector<TensorSink> sinks;
-  for (const Shard& shard : out.shards) {
-    const std::span own = tensors.subspan(sinks.size(), shard.tensor_count);
-    std::ranges::move(start_safetensors(files.emplace_back(shard.path), own, shard.metadata),
-                      std::back_inserter(sinks));
-  }
-  fill(sinks);
-  if (!out.index.empty()) {
-    const std::string text = index_text(out, tensors);
-    files.emplace_back(out.index).write(text.data(), std::ssize(text));
-  }
-  for (const auto& [name, text] : side_files) {
-    files.emplace_back(out.path / name).write(text.data(), std::ssize(text));
-  }
-  for (OutputFile& file : files) file.commit();
-}
-
 }  // namespace
 
 Checkpoint lay_out(const fs::path& path, const Checkpoint& like) {
@@ -105,14 +84,18 @@ void write_laid_out(const Checkpoint& out, std::span<const NamedSpec> tensors,
                     const SideFiles& side_files, const Fill& fill) {
   check_names_differ(tensors);
   std::error_code ignored;
-  const bool folder_exists = fs::exists(out.path, ignored);
-  if (folder_exists) check_no_strangers(out);
-  try {
-    write_files(out, tensors, side_files, fill);
-  } catch (...) {
-    if (!folder_exists) fs::remove(out.path, ignored);
-    throw;
+  if (fs::exists(out.path, ignored)) check_no_strangers(out);
+  OutputFiles files;
+  std::vector<TensorSink> sinks;
+  for (const Shard& shard : out.shards) {
+    const std::span own = tensors.subspan(sinks.size(), shard.tensor_count);
+    std::ranges::move(start_safetensors(files.add(shard.path), own, shard.metadata),
+                      std::back_inserter(sinks));
   }
+  fill(sinks);
+  if (!out.index.empty()) files.add(out.index, index_text(out, tensors));
+  for (const auto& [name, text] : side_files) files.add(out.path / name, text);
+  files.commit();
 }
 
 void write_checkpoint(const fs::path& path, const Checkpoint& like,

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <functional>
 #include <random>
 #include <system_error>
 #include <utility>
@@ -69,7 +70,9 @@ void SharedBytes::evict() const {
   madvise(const_cast<uint8_t*>(file_->data()) + begin, end - begin, MADV_DONTNEED);
 }
 
-OutputFile::OutputFile(const fs::path& path) : path_(path) {
+// It delegates, so that the destructor also cleans up after a failure here.
+OutputFile::OutputFile(const fs::path& path) : OutputFile() {
+  path_ = path;
   struct stat status{};
   const bool exists = stat(path.c_str(), &status) == 0;
   if (exists && !S_ISREG(status.st_mode)) {
@@ -82,8 +85,8 @@ OutputFile::OutputFile(const fs::path& path) : path_(path) {
 
   std::error_code error;
   target_ = fs::weakly_canonical(fs::absolute(path), error);
-  if (!error) fs::create_directories(target_.parent_path(), error);
   if (error) fail_to("write", path, error.value());
+  make_folders();
 
   // A nameless file leaves nothing behind if the process is killed. NFS has none.
   descriptor_ = open(target_.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
@@ -98,6 +101,17 @@ OutputFile::OutputFile(const fs::path& path) : path_(path) {
 OutputFile::~OutputFile() {
   if (descriptor_ >= 0) close(descriptor_);
   if (!staging_.empty()) unlink(staging_.c_str());
+  for (const fs::path& folder : new_folders_) rmdir(folder.c_str());
+}
+
+void OutputFile::make_folders() {
+  std::error_code error;
+  for (fs::path folder = target_.parent_path(); !fs::exists(folder, error) && !error;
+       folder = folder.parent_path()) {
+    new_folders_.push_back(folder);
+  }
+  fs::create_directories(target_.parent_path(), error);
+  if (error) fail_to("write", path_, error.value());
 }
 
 void OutputFile::write(const void* data, int64_t bytes) {
@@ -115,6 +129,11 @@ void OutputFile::seek(int64_t offset) {
 }
 
 void OutputFile::commit() {
+  stage();
+  publish();
+}
+
+void OutputFile::stage() {
   if (!target_.empty() && staging_.empty()) {
     staging_ = staging_name(target_);
     const std::string self = fmt::format("/proc/self/fd/{}", descriptor_);
@@ -123,11 +142,34 @@ void OutputFile::commit() {
     }
   }
   if (close(std::exchange(descriptor_, -1)) != 0) fail_with_errno();
+}
+
+void OutputFile::publish() {
   if (!target_.empty() && std::rename(staging_.c_str(), target_.c_str()) != 0) fail_with_errno();
   staging_.clear();
+  new_folders_.clear();
 }
 
 void OutputFile::fail_with_errno() const { fail_to("write", path_, errno); }
+
+OutputFile& OutputFiles::add(const fs::path& path) {
+  OutputFile& file = files_.emplace_front(path);
+  const bool is_new = places_.insert(file.target_.empty() ? path : file.target_).second;
+  if (!is_new && !fs::is_character_file(path)) {
+    files_.pop_front();
+    fail("two outputs would both be {}", path.string());
+  }
+  return file;
+}
+
+void OutputFiles::add(const fs::path& path, std::string_view contents) {
+  add(path).write(contents.data(), std::ssize(contents));
+}
+
+void OutputFiles::commit() {
+  for (OutputFile& file : files_) file.stage();
+  std::for_each(files_.rbegin(), files_.rend(), std::mem_fn(&OutputFile::publish));
+}
 
 void check_not_an_input(const fs::path& output, std::span<const fs::path> inputs) {
   for (const fs::path& input : inputs) {

@@ -18,13 +18,8 @@ std::optional<std::string_view> owner(const Naming& naming, std::string_view ent
   return entry.ends_with(naming.ending) ? std::optional(entry) : std::nullopt;
 }
 
-bool is_dense_of(const StoredTensor* entry, std::initializer_list<DType> dtypes) {
-  const auto* dense = entry != nullptr ? std::get_if<DenseSpec>(&entry->spec) : nullptr;
-  return dense != nullptr && std::ranges::count(dtypes, dense->dtype) > 0;
-}
-
 bool could_be_scales(const StoredTensor* entry) {
-  return is_dense_of(entry, {DType::uint8, DType::e8m0, DType::e4m3});
+  return entry != nullptr && is_dense_of(entry->spec, {DType::uint8, DType::e8m0, DType::e4m3});
 }
 
 BlockSpec spec_from_codes(const Naming& naming, const StoredTensor& codes) {
@@ -47,7 +42,7 @@ GlobalScope scope_of(const StoredTensor& global, BlockSpec spec) {
     const bool leads =
         shape.size() <= wanted.size() && std::equal(shape.begin(), shape.end(), wanted.begin());
     if (element_count(shape) == element_count(wanted) && (leads || scope == GlobalScope::tensor) &&
-        is_dense_of(&global, {DType::float32})) {
+        is_dense_of(global.spec, {DType::float32})) {
       return scope;
     }
   }
@@ -65,14 +60,14 @@ class Joiner {
 
   /// The block tensor whose codes these are, or else the entry itself.
   StoredTensor join(const StoredTensor& codes) {
-    if (!is_dense_of(&codes, {DType::uint8, DType::e2m1})) return codes;
+    if (!is_dense_of(codes.spec, {DType::uint8, DType::e2m1})) return codes;
     const Naming* misfit = nullptr;
     for (const Naming& naming : kNamings) {
       const auto name = owner(naming, codes.name, kElements);
       if (!name || !is_meant(naming, *name, codes)) continue;
       const StoredTensor& scales = part(naming, *name, kScales);
       const BlockSpec spec = spec_from_codes(naming, codes);
-      if (is_dense_of(&scales, {DType::uint8, scale_dtype(spec.format)}) &&
+      if (is_dense_of(scales.spec, {DType::uint8, scale_dtype(spec.format)}) &&
           shape_of(scales.spec) == spec.scale_shape()) {
         return assemble(naming, {std::string(*name), spec, {codes.parts[0], scales.parts[0]}});
       }

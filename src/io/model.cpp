@@ -75,18 +75,18 @@ void write_model(const fs::path& path, const Checkpoint& like, std::span<const T
 }
 
 void save_model(const fs::path& path, std::span<const StoredTensor> tensors,
-                const ModelOptions& options, const Metadata& metadata, int64_t shard_bytes) {
+                const ModelOptions& options, const Metadata& metadata, int64_t shard_bytes,
+                const Progress& progress) {
   if (path.empty()) fail("the path is empty");
   Checkpoint like;
   like.tensors.assign(tensors.begin(), tensors.end());
   like.shards = cut_into_shards(tensors, metadata, shard_bytes);
   std::vector<NamedSpec> specs;
   for (const StoredTensor& tensor : tensors) specs.push_back({tensor.name, tensor.spec});
-  write_in_convention(lay_out_model(path, like), specs, options,
-                      [&](std::span<const TensorSink> sinks) {
-                        for (size_t i = 0; i < sinks.size(); ++i)
-                          write_tensor(tensors[i], sinks[i]);
-                      });
+  const auto fill = [&](std::span<const TensorSink> sinks) {
+    for (size_t i = 0; i < sinks.size(); ++i) write_tensor(tensors[i], sinks[i], progress);
+  };
+  write_in_convention(lay_out_model(path, like), specs, options, fill);
 }
 
 }  // namespace nibblas

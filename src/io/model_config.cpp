@@ -9,6 +9,7 @@
 #include "io/conventions.h"
 #include "io/json.h"
 #include "io/parsing.h"
+#include "io/text_file.h"
 
 namespace nibblas {
 namespace {
@@ -34,8 +35,6 @@ constexpr const char* kCompanions[] = {"generation_config.json",
 /// Their Conv1D layers keep weights [K, N], and compressed-tensors packs only Linear ones.
 constexpr std::string_view kConv1dModels[] = {"gpt2", "openai-gpt", "imagegpt", "clvp",
                                               "decision_transformer"};
-
-std::string read_text(const fs::path& path) { return std::string(as_text(MappedFile(path))); }
 
 std::string gpt_oss_config(std::span<const NamedSpec> tensors) {
   for (const auto& [name, spec] : tensors) {

@@ -1,7 +1,5 @@
 #include "io/reports.h"
 
-#include <unistd.h>
-
 #include <cmath>
 
 #include "core/check.h"
@@ -17,25 +15,6 @@ int64_t process_id(int process) { return int64_t{process} + 1; }
 int64_t thread_id(int process, int lane) { return process_id(process) * 10'000 + lane; }
 
 }  // namespace
-
-void write_text(const std::filesystem::path& path, std::string_view text) {
-  OutputFile file(path);
-  file.write(text.data(), std::ssize(text));
-  file.commit();
-}
-
-std::string read_text(const std::filesystem::path& path) {
-  const MappedFile file(path);
-  return {file.data(), file.data() + file.size()};
-}
-
-void make_folder(const std::filesystem::path& folder) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (!error && access(folder.c_str(), W_OK) != 0) error = {errno, std::generic_category()};
-  if (error)
-    fail<FileError>("cannot write to the folder '{}': {}", folder.string(), error.message());
-}
 
 std::string measured_origin() { return "measured on " + cpu_name(); }
 
@@ -57,8 +36,10 @@ void write_csv(const std::filesystem::path& path, std::string_view text, std::st
   const std::string meta = json_object({{"origin", json_string(origin)},
                                         {"kind", json_string(origin.substr(0, origin.find(' ')))},
                                         {"nibblas", json_string(version())}});
-  write_text(std::filesystem::path(path).replace_extension(".meta.json"), meta + '\n');
-  write_text(path, text);
+  OutputFiles files;
+  files.add(std::filesystem::path(path).replace_extension(".meta.json"), meta + '\n');
+  files.add(path, text);
+  files.commit();
 }
 
 TraceFile::TraceFile(std::string_view origin)

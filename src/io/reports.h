@@ -6,15 +6,9 @@
 #include <string>
 #include <string_view>
 
+#include "io/text_file.h"
+
 namespace nibblas {
-
-/// The file appears whole or not at all.
-void write_text(const std::filesystem::path& path, std::string_view text);
-
-std::string read_text(const std::filesystem::path& path);
-
-/// Throws FileError unless the folder then exists and can be written to.
-void make_folder(const std::filesystem::path& folder);
 
 /// "measured on CPU".
 std::string measured_origin();

@@ -106,6 +106,9 @@ SharedBytes header_of(const SharedBytes& file) {
 }
 
 std::string entry_json(const TensorSpec& spec, int64_t begin) {
+  if (const auto* opaque = std::get_if<OpaqueSpec>(&spec)) {
+    spec_for(opaque->dtype, opaque->shape, opaque->bytes);  // as it will be checked when read
+  }
   const auto* dense = std::get_if<DenseSpec>(&spec);
   return fmt::format(R"({{"dtype":{},"shape":{},"data_offsets":[{},{}]}})",
                      json_string(dense ? row_for(dense->dtype)->name : type_name(spec)),

@@ -12,6 +12,11 @@ DenseSpec as_bytes(const DenseSpec& spec) {
   return {DType::uint8, shape};
 }
 
+bool is_dense_of(const TensorSpec& spec, std::initializer_list<DType> dtypes) {
+  const auto* dense = std::get_if<DenseSpec>(&spec);
+  return dense != nullptr && std::ranges::count(dtypes, dense->dtype) > 0;
+}
+
 bool needs_description(const TensorSpec& spec) {
   const auto* dense = std::get_if<DenseSpec>(&spec);
   return dense != nullptr ? !has_native_dtype(*dense) : std::holds_alternative<BlockSpec>(spec);

@@ -2,6 +2,7 @@
 // description in the metadata. Users' files depend on all of this (docs/files.md).
 #pragma once
 
+#include <initializer_list>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,6 +22,8 @@ inline constexpr std::string_view kDescriptionPrefix = "nibblas.tensor.";
 
 /// The same bytes as uint8, with the last axis counted in bytes.
 DenseSpec as_bytes(const DenseSpec& spec);
+
+bool is_dense_of(const TensorSpec& spec, std::initializer_list<DType> dtypes);
 
 bool needs_description(const TensorSpec& spec);
 std::string description_of(const TensorSpec& spec);

@@ -6,6 +6,7 @@
 #include "nibblas/recode.h"
 #include "recode/pieces.h"
 #include "recode/values.h"
+#include "sample/tolerance.h"
 
 namespace nibblas {
 namespace {
@@ -76,9 +77,7 @@ bool can_compare(const TensorSpec& a, const TensorSpec& b) {
 
 Comparison compare(const StoredTensor& actual, const StoredTensor& expected,
                    const Tolerance& tolerance, int64_t listed, const Context& context) {
-  // Equal bytes are never decoded, so the tolerance is checked on nothing here.
-  const TensorView nothing(nullptr, DType::float32, {0});
-  compare(nothing, nothing, tolerance);
+  check_tolerance(tolerance);
   if (!can_compare(actual.spec, expected.spec)) {
     fail(
         "{} cannot be compared with {}: that needs one shape, and one type unless both are floats "
@@ -89,9 +88,7 @@ Comparison compare(const StoredTensor& actual, const StoredTensor& expected,
   Comparison result = has_float_values(actual.spec) && has_float_values(expected.spec)
                           ? compare_values(actual, expected, tolerance, listed, call.context())
                           : compare_bytes(actual, expected);
-  result.passed = static_cast<double>(result.misses) /
-                      static_cast<double>(std::max<int64_t>(result.elements, 1)) <=
-                  tolerance.max_error_ratio;
+  result.passed = misses_few_enough(result, tolerance);
   return result;
 }
 

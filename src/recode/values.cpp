@@ -5,18 +5,11 @@
 
 #include "core/check.h"
 #include "core/memory.h"
+#include "io/stored_form.h"
 #include "nibblas/recode.h"
 #include "recode/pieces.h"
 
 namespace nibblas {
-namespace {
-
-bool has_dtype_among(const TensorSpec& spec, std::initializer_list<DType> dtypes) {
-  const auto* dense = std::get_if<DenseSpec>(&spec);
-  return dense != nullptr && std::ranges::count(dtypes, dense->dtype) > 0;
-}
-
-}  // namespace
 
 uint8_t* PieceBuffer::at_least(int64_t bytes) {
   if (bytes > size_) {
@@ -27,17 +20,17 @@ uint8_t* PieceBuffer::at_least(int64_t bytes) {
 }
 
 bool is_wide_float(const TensorSpec& spec) {
-  return has_dtype_among(spec, {DType::float32, DType::bfloat16, DType::float16});
+  return is_dense_of(spec, {DType::float32, DType::bfloat16, DType::float16});
 }
 
 bool has_float_values(const TensorSpec& spec) {
   return std::holds_alternative<BlockSpec>(spec) || is_wide_float(spec) ||
-         has_dtype_among(spec, {DType::e2m1, DType::e1m2, DType::e2m3, DType::e3m2, DType::e4m3,
-                                DType::e5m2, DType::e8m0, DType::hif8});
+         is_dense_of(spec, {DType::e2m1, DType::e1m2, DType::e2m3, DType::e3m2, DType::e4m3,
+                            DType::e5m2, DType::e8m0, DType::hif8});
 }
 
 TensorView float_values(const StoredTensor& piece, PieceBuffer& buffer, const Context& context) {
-  if (has_dtype_among(piece.spec, {DType::float32})) return piece.dense();
+  if (is_dense_of(piece.spec, {DType::float32})) return piece.dense();
   const DenseSpec spec{DType::float32, shape_of(piece.spec)};
   const MutableTensorView values(buffer.at_least(spec.bytes()), spec.dtype, spec.shape);
   if (std::holds_alternative<BlockSpec>(piece.spec)) {

@@ -9,18 +9,10 @@
 #include "core/views.h"
 #include "formats/dense.h"
 #include "formats/traced_call.h"
+#include "sample/tolerance.h"
 
 namespace nibblas {
 namespace {
-
-void check_tolerance(const Tolerance& tolerance) {
-  const auto check = [](std::string_view what, double value) {
-    if (!std::isfinite(value) || value < 0) fail("{} must be 0 or more, not {}", what, value);
-  };
-  check("rtol", tolerance.rtol);
-  check("atol", tolerance.atol);
-  check("the largest error ratio", tolerance.max_error_ratio);
-}
 
 /// The elements from one position on, along the last axis.
 class RowReader {
@@ -77,9 +69,7 @@ Comparison compare(const TensorView& actual, const TensorView& expected, const T
       }
     }
   }
-  result.passed = result.misses == 0 ||
-                  static_cast<double>(result.misses) / static_cast<double>(result.elements) <=
-                      tolerance.max_error_ratio;
+  result.passed = misses_few_enough(result, tolerance);
   return result;
 }
 

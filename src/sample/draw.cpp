@@ -7,7 +7,6 @@
 #include "core/names.h"
 #include "core/parallel.h"
 #include "formats/block_views.h"
-
 #include "formats/matrix.h"
 #include "nibblas/quantize.h"
 #include "nibblas/sample.h"

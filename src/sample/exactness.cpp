@@ -2,7 +2,6 @@
 // and at most the product of their 2-norms. If those are under 2^24 apart, float32 holds them all.
 
 #include <algorithm>
-
 #include <bit>
 #include <cmath>
 #include <limits>

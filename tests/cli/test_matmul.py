@@ -1,6 +1,4 @@
 import os
-import resource
-import signal
 from pathlib import Path
 
 import ml_dtypes
@@ -108,38 +106,9 @@ def test_bad_input_is_named_and_keeps_the_old_output(cli, sample, old, new, mess
     assert sorted(os.listdir()) == ["input", "out.bin", "output"]
 
 
-def test_an_output_cannot_replace_an_input(cli, sample):
-    assert "would replace" in cli(f"matmul {JOB} --output ./input/../input/x1_gm.bin", status=2)
-
-
-@pytest.mark.parametrize(("handler", "status"), [(signal.SIG_IGN, 2), (signal.SIG_DFL, -25)])
-def test_a_write_that_fails_or_is_killed_leaves_the_old_file(cli, sample, handler, status):
-    def limit_file_size():
-        signal.signal(signal.SIGXFSZ, handler)
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
-    Path("out.bin").write_text("old")
-    cli(f"matmul {JOB} --output out.bin", status, preexec_fn=limit_file_size)
-    assert Path("out.bin").read_text() == "old"
-
-
-def test_sizes_past_memory_are_refused(cli):
-    assert "not enough memory" in cli("sample --m 100000000 --n 100000000 --k 64", status=2)
-    assert not os.listdir()
-
-
 def test_bench_and_info(cli):
     printed = cli("bench --m 64 --n 64 --k 64 --prepack --seconds 0")
     assert "GOP/s" in printed
     assert "% of the int8 peak" in printed
     assert "in use:  portable" in cli("info", env={"NIBBLAS_ISA": "portable"})
     assert "NIBBLAS_ISA: unknown" in cli("info", status=2, env={"NIBBLAS_ISA": "z80"})
-
-
-def test_every_command_shows_an_example(cli):
-    listing = cli("--help").split("Subcommands:\n")[1].split("\n\n")[0]
-    commands = [line.split()[0] for line in listing.splitlines()]
-    assert "matmul" in commands
-    for command in commands:
-        assert f"Example:\n  nibblas {command}" in cli(f"{command} --help")

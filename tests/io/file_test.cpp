@@ -42,6 +42,36 @@ TEST(OutputFile, KeepsLinksAndPermissions) {
   EXPECT_EQ(fs::status(folder / "target").permissions(), fs::perms(0640));
 }
 
+TEST(OutputFiles, NoneAppearsUnlessAllCanAndNewFoldersGoToo) {
+  const TemporaryFolder folder;
+  write_whole(folder / "first", "old");
+  {
+    OutputFiles files;
+    files.add(folder / "first", "new");
+    files.add(folder / "a/b/second", "new");
+    files.add(folder / "a/b/third", "new");
+    EXPECT_ERROR(files.add(folder / "a/../first"), ValueError, "two outputs would both be");
+    files.add(folder / "lost/fourth", "new");
+    fs::remove_all(folder / "lost");
+    EXPECT_ERROR(files.commit(), FileError, "fourth: No such file");
+  }
+  EXPECT_EQ(contents(folder / "first"), "old");
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
+}
+
+TEST(Files, OffsetsPassTwoToThe32) {
+  const TemporaryFolder folder;
+  const DenseSpec spec{DType::uint8, {2, (int64_t{1} << 31) + 8}};
+  OutputFile file(folder / "sparse.safetensors");
+  const std::vector<TensorSink> sinks = start_safetensors(file, {{{"a", spec}, {"b", spec}}});
+  const uint8_t marker = 7;
+  sinks[1][kElements](spec.bytes() - 1, {&marker, 1});
+  file.commit();
+  const Checkpoint checkpoint = open_checkpoint(folder / "sparse.safetensors");
+  EXPECT_EQ(checkpoint.at("a").parts[kElements].span().back(), 0);
+  EXPECT_EQ(checkpoint.at("b").parts[kElements].span().back(), marker);
+}
+
 TEST(Files, ErrorsNameThePathAndTheCause) {
   const TemporaryFolder folder;
   mkfifo((folder / "pipe").c_str(), 0600);

@@ -2,8 +2,12 @@
 
 import json
 import os
+import re
+import signal
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gguf
@@ -186,6 +190,78 @@ def test_other_tensors_survive_in_shards():
         np.testing.assert_array_equal(loaded[name], x, strict=True)
     assert loaded["e1m2"].codes.tobytes() == odd["e1m2"].codes.tobytes()
     assert (*loaded["f6"][:2], *loaded["f6"].data) == ("F6_E2M3", (4,), *draw(3))
+
+
+def in_new_python(program, **environment):
+    environment["PYTHONPATH"] = str(Path(nb.__file__).parent.parent)
+    imports = "import resource, ml_dtypes, numpy as np, nibblas as nb\n"
+    command = [sys.executable, "-c", imports + program]
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def test_an_expert_stays_packed_with_no_compiler_at_hand():
+    parts = {"w_blocks": draw(5760, 90, 16), "w_scales": draw(5760, 90, low=125, high=128)}
+    save_file(parts, FILE)
+    program = f"""
+def peak():
+    return 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+before = peak()
+with nb.profile() as profile:
+    nb.matmul(np.ones((4, 2880), ml_dtypes.bfloat16), nb.load({FILE!r})["w"].T, threads=2)
+print(peak() - before, profile)
+"""
+    growth, summary = in_new_python(program, PATH="").stdout.split(maxsplit=1)
+    assert int(growth) < 2 * os.path.getsize(FILE)  # bfloat16 would take 3.8 times as much
+    assert re.search(r"bfloat16;mxfp4 .* threads with \w+", summary, re.DOTALL)
+
+
+def test_a_save_past_a_memory_cap_keeps_the_old_file():
+    Path(FILE).write_text("old")
+    program = f"""
+resource.setrlimit(resource.RLIMIT_AS, (8 << 30, 8 << 30))
+nb.save({FILE!r}, {{"x": np.broadcast_to(np.float32(1), (1 << 16, 1 << 16))}})
+"""
+    assert "MemoryError" in in_new_python(program).stderr
+    with pytest.raises(ValueError, match="too large"):
+        nb.save(FILE, {"x": np.broadcast_to(np.uint8(1), (1 << 30, 1 << 30))})
+    assert (os.listdir(), Path(FILE).read_text()) == ([FILE], "old")
+
+
+def test_ctrl_c_or_a_closed_pipe_stops_a_save():
+    os.mkfifo(FILE)
+    x = np.zeros(256 << 20, np.uint8)
+
+    def read(interrupts):
+        with open(FILE, "rb") as pipe:
+            pipe.read(1)
+            if interrupts:
+                signal.raise_signal(signal.SIGINT)
+                count = 0
+                while chunk := pipe.read(8 << 20):
+                    count += len(chunk)
+                    time.sleep(0.02)
+                return count
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(read, interrupts=False)
+        with pytest.raises(OSError, match="Broken pipe"):
+            nb.save(FILE, {"x": x})
+        count = pool.submit(read, interrupts=True)
+        with pytest.raises(KeyboardInterrupt):
+            nb.save(FILE, {"x": x})
+    signal.signal(signal.SIGINT, previous)
+    assert count.result() < x.size // 2
+
+
+def test_an_opaque_tensor_that_could_not_be_read_back_is_refused():
+    with pytest.raises(ValueError, match=r"F32 \[5\] takes 20 bytes"):
+        nb.save(FILE, {"x": nb.OpaqueTensor("F32", (5,), draw(3))})
+
+
+def test_a_path_that_is_not_utf_8_is_named():
+    with pytest.raises(OSError, match="No such file"):
+        nb.load(os.fsdecode(b"caf\xe9.safetensors"))
 
 
 def test_a_loaded_file_may_be_replaced():

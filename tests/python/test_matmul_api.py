@@ -100,6 +100,12 @@ def test_a_mixture_of_experts():
         nb.grouped_matmul(x, packed, [1, 1, 1, 1])
 
 
+def test_no_expert_has_a_token():
+    w = nb.quantize(np.ones((4, 96, 64), np.float32), "mxfp4")
+    for experts in (w.mT, nb.pack(w.mT)):
+        assert nb.grouped_matmul(np.ones((0, 64), bf16), experts, [0] * 4).shape == (0, 96)
+
+
 def endless():
     """An operand whose product with itself takes minutes."""
     codes = np.broadcast_to(np.full(1 << 18, 0x22, np.uint8), (8192, 1 << 18))

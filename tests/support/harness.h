@@ -49,14 +49,17 @@ inline std::shared_ptr<uint8_t> sparse_memory(int64_t bytes) {
   return {static_cast<uint8_t*>(start), [bytes](void* p) { munmap(p, bytes); }};
 }
 
-/// Bytes of 0xFF that end where a page that faults begins.
-inline std::shared_ptr<uint8_t> guarded_memory(int64_t bytes) {
+enum class Edge : uint8_t { begin, end };
+
+/// Bytes of 0xFF with a page that faults right at one edge.
+inline std::shared_ptr<uint8_t> guarded_memory(int64_t bytes, Edge edge = Edge::end) {
   const int64_t page = sysconf(_SC_PAGESIZE);
   const int64_t usable = (bytes + page - 1) / page * page;
-  const std::shared_ptr<uint8_t> whole = sparse_memory(usable + page);
-  std::memset(whole.get(), 0xFF, usable);
-  mprotect(whole.get() + usable, page, PROT_NONE);
-  return {whole, whole.get() + usable - bytes};
+  const std::shared_ptr<uint8_t> whole = sparse_memory(usable + 2 * page);
+  uint8_t* const first = whole.get() + page;
+  std::memset(first, 0xFF, usable);
+  for (uint8_t* guard : {whole.get(), first + usable}) mprotect(guard, page, PROT_NONE);
+  return {whole, edge == Edge::begin ? first : first + usable - bytes};
 }
 
 class TemporaryFolder {

@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -156,7 +157,7 @@ def _packed_layers(
             if parameter.data_ptr() not in packed:
                 continue
             name, weight = packed[parameter.data_ptr()]
-            if key not in _swap.weight_names(layer) or parameter.numel() != _count(weight):
+            if key not in _swap.weight_names(layer) or parameter.numel() != prod(weight.shape):
                 raise ValueError(f"{name} is packed, and a {type(layer).__name__} cannot use that")
             weights[key] = _with_k_last(name, weight, layer)
             unplaced.pop(parameter.data_ptr(), None)
@@ -172,10 +173,6 @@ def _packed_layers(
     for name, _ in unplaced.values():
         raise ValueError(f"{name} is packed, and the model has no layer that takes it as it is")
     return layers
-
-
-def _count(weight: BlockTensor) -> int:
-    return torch.Size(weight.shape).numel()  # type: ignore[no-any-return]
 
 
 def _with_k_last(name: str, weight: BlockTensor, layer: nn.Module) -> BlockTensor:

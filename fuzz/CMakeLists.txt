@@ -1,0 +1,16 @@
+add_library(nibblas-fuzz-support OBJECT support.cpp)
+target_link_libraries(nibblas-fuzz-support PUBLIC nibblas::nibblas ${nibblas_fmt})
+
+function(nibblas_fuzzer name)
+  add_executable(fuzz-${name} ${name}.cpp ${ARGN})
+  target_link_libraries(fuzz-${name} PRIVATE nibblas-fuzz-support)
+  target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+endfunction()
+
+nibblas_fuzzer(npy files.cpp)
+nibblas_fuzzer(safetensors files.cpp)
+nibblas_fuzzer(tuning products.cpp)
+nibblas_fuzzer(arguments products.cpp ../cli/location.cpp ../cli/values.cpp)
+nibblas_fuzzer(aclnn aclnn_call.cpp)
+target_include_directories(fuzz-arguments PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(fuzz-aclnn PRIVATE nibblas::aclnn)
