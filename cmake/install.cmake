@@ -2,7 +2,11 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/nibblas)
 install(TARGETS nibblas EXPORT nibblas)
-install(DIRECTORY include/nibblas TYPE INCLUDE PATTERN dist EXCLUDE)
+if(NIBBLAS_CUDA)
+  install(TARGETS nibblas-cuda EXPORT nibblas)
+  install(FILES include/nibblas/cuda.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/nibblas)
+endif()
+install(DIRECTORY include/nibblas TYPE INCLUDE PATTERN dist EXCLUDE PATTERN cuda.h EXCLUDE)
 install(EXPORT nibblas NAMESPACE nibblas:: FILE nibblas-targets.cmake DESTINATION ${package_dir})
 write_basic_package_version_file(nibblas-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/nibblas-config.cmake ${PROJECT_BINARY_DIR}/nibblas-config-version.cmake

@@ -11,11 +11,12 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 # An outer project's -ffast-math, or a fused multiply-add, would change results.
-add_compile_options(-Wall -Wextra -Wpedantic -fno-fast-math -ffp-contract=off)
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wpedantic;-fno-fast-math;-ffp-contract=off>")
 # An outer project that names no build type still gets fast kernels.
 add_compile_options($<$<CONFIG:>:-O3> $<$<CONFIG:>:-DNDEBUG>)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  add_compile_options(-march=x86-64-v2)
+  add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-march=x86-64-v2>)
 endif()
 add_link_options(LINKER:--as-needed)
 

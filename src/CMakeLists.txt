@@ -59,7 +59,6 @@ add_library(nibblas ${nibblas_linkage}
   matmul/exact/expand.cpp
   matmul/exact/float64.cpp
   matmul/exact/mxfp4.cpp
-  matmul/exact/wide_sum.cpp
   matmul/kernel_table.cpp
   matmul/kernels/portable.cpp
   matmul/matmul.cpp

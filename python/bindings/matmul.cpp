@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "bindings.h"
+#include "device.h"
 #include "released.h"
 
 namespace nibblas::python {
@@ -53,16 +54,19 @@ void multiply(nb::handle a, nb::handle b, nb::handle groups, bool groups_are_end
   const MatmulOptions options{optional_view(bias), optional_parsed(tiling, "tiling", parse_tiling),
                               optional_view(residual), to_activation(activation),
                               parsed(accumulate, "accumulate", parse_accumulate)};
+  const Device* device = device_of(threads);
   if (groups.is_none()) {
+    if (device != nullptr) return device->matmul(left, right, nullptr, out.as_output(), options);
     return released(threads, [&](const Context& context) {
       matmul(left, right, out.as_output(), options, context);
     });
   }
   const std::vector<int64_t> values =
       to_integers(groups, groups_are_ends ? "group_ends" : "group_sizes");
-  const Groups::Kind kind = groups_are_ends ? Groups::Kind::ends : Groups::Kind::sizes;
+  const Groups rows{values, groups_are_ends ? Groups::Kind::ends : Groups::Kind::sizes};
+  if (device != nullptr) return device->matmul(left, right, &rows, out.as_output(), options);
   released(threads, [&](const Context& context) {
-    grouped_matmul(left, right, {values, kind}, out.as_output(), options, context);
+    grouped_matmul(left, right, rows, out.as_output(), options, context);
   });
 }
 

@@ -1,7 +1,11 @@
+#include <numeric>
+
 #include "bindings.h"
 #include "core/check.h"
 #include "core/memory.h"
+#include "device.h"
 #include "nibblas/layouts.h"
+#include "nibblas/permute.h"
 #include "nibblas/quantize.h"
 #include "released.h"
 
@@ -29,15 +33,36 @@ Blocks quantize_array(const Array& x, nb::handle format, nb::handle axis, nb::ha
                                 optional_view(global_scale),
                                 optional_argument<int>(block_size, "block_size"),
                                 optional_argument<double>(min_amax, "min_amax")};
+  if (const Device* device = device_of(threads)) {
+    Blocks result = device->allocate(spec);
+    device->quantize(x.view, result.as_output(), options);
+    return result;
+  }
   const BlockTensor out(spec);
   released(threads, [&](const Context& context) { quantize(x.view, out, options, context); });
   return Blocks::owning(out);
 }
 
-/// Shares the codes and the global scale.
+void dequantize_blocks(const Blocks& x, const Array& out, Threads threads) {
+  if (const Device* device = device_of(threads)) return device->dequantize(x.view, out.as_output());
+  released(threads, [&](const Context& context) { dequantize(x.view, out.as_output(), context); });
+}
+
+Blocks copy_in_layout(const Blocks& x, ScaleLayout layout, const Device& device) {
+  Dims axes = x.view.shape();
+  std::iota(axes.begin(), axes.end(), 0);
+  BlockSpec spec = permuted_spec(x.view, axes);
+  spec.layout = layout;
+  Blocks result = device.allocate(spec);
+  device.permute(x.view, axes, result.as_output());
+  return result;
+}
+
+/// On the CPU it shares the codes and the global scale.
 Blocks to_layout(const Blocks& x, nb::handle layout, Threads threads) {
   const BlockSpec spec{x.view.format, x.view.shape(), x.view.axis,
                        parsed(layout, "layout", parse_scale_layout)};
+  if (const Device* device = device_of(threads)) return copy_in_layout(x, spec.layout, *device);
   const std::shared_ptr<void> scales = allocate(spec.scale_bytes());
   const BlockView to = released(threads, [&](const Context& context) {
     return with_scales(x.view, spec, scales.get(), context);
@@ -62,7 +87,7 @@ void into_array(const Input& x, const Array& out, Threads threads) {
 
 void bind_operators(nb::module_& module) {
   def(module, "quantize", quantize_array);
-  def(module, "dequantize", into_array<dequantize, Blocks>);
+  def(module, "dequantize", dequantize_blocks);
   def(
       module, "cast", +[](const Array& x, const Array& out, bool saturate, Threads threads) {
         released(threads, [&](const Context& context) {

@@ -3,6 +3,7 @@
 #include "bindings.h"
 #include "core/check.h"
 #include "core/views.h"
+#include "device.h"
 #include "nibblas/ascend.h"
 #include "released.h"
 
@@ -11,6 +12,8 @@ namespace {
 
 void permute_array(const Array& x, nb::handle axes, const Array& out, Threads threads) {
   const Dims order = to_dims(axes, "axes");
+  if (const Device* device = device_of(threads))
+    return device->permute(x.view, order, out.as_output());
   released(threads,
            [&](const Context& context) { permute(x.view, order, out.as_output(), context); });
 }
@@ -23,6 +26,11 @@ void permute_numpy(nb::handle x, nb::handle axes, nb::handle out, std::string_vi
 
 Blocks permute_blocks(const Blocks& x, nb::handle axes, const Blocks* out, Threads threads) {
   const Dims order = to_dims(axes, "axes");
+  if (const Device* device = device_of(threads)) {
+    Blocks result = out != nullptr ? *out : device->allocate(permuted_spec(x.view, order));
+    device->permute(x.view, order, result.as_output());
+    return result;
+  }
   Blocks result = out != nullptr ? *out : Blocks::owning(BlockTensor(permuted_spec(x.view, order)));
   released(threads,
            [&](const Context& context) { permute(x.view, order, result.as_output(), context); });

@@ -1,6 +1,6 @@
 """Block-scaled low-precision tensors: MXFP4/6/8, MXINT8, NVFP4 and HiFloat4.
 
-Operators take NumPy arrays (with ml_dtypes) and CPU torch tensors without a copy, return the kind
+Operators take NumPy arrays (with ml_dtypes) and torch tensors without a copy, return the kind
 that came in, and release the GIL while they run.
 """
 

@@ -14,7 +14,7 @@ import numpy as np
 from . import _core
 
 Array: TypeAlias = Any
-"""A NumPy array or a CPU torch tensor."""
+"""A NumPy array or a torch tensor."""
 
 DType: TypeAlias = Any
 """A name such as "bf16" or "bfloat16", or a NumPy, ml_dtypes or torch dtype."""
@@ -32,6 +32,17 @@ _LIBRARY_NAMES = {
 
 # From this many elements on, outputs take our aligned huge pages, which are much faster to fill.
 LARGE = 1 << 19
+
+
+class OnDevice(ValueError):
+    """An argument is on a GPU. The operators that can run there catch this: see _device.py."""
+
+    def __init__(self, what: str, device: Any) -> None:
+        super().__init__(what, device)
+        self.device = device
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} is on {self.device}, but this call runs on the CPU"
 
 
 @functools.cache
@@ -66,8 +77,13 @@ def is_tensor(x: object) -> bool:
     return torch is not None and isinstance(x, torch.Tensor)
 
 
-def view(x: Array, what: str, name_of: Callable[[DType], str | None] = _stored_name) -> _core.Array:
-    """A view of `x`, whose elements are taken as the type that `name_of` gives for its dtype."""
+def view(
+    x: Array, what: str, name_of: Callable[[DType], str | None] = _stored_name, device: Any = None
+) -> _core.Array:
+    """A view of `x`, whose elements are taken as the type that `name_of` gives for its dtype.
+
+    A tensor on a GPU raises OnDevice, unless the caller has a `device` and checks that itself.
+    """
     is_numpy = isinstance(x, np.ndarray)
     if not is_numpy and not is_tensor(x):
         raise TypeError(f"{what} must be a NumPy array or a torch tensor, not {type(x).__name__}")
@@ -78,8 +94,10 @@ def view(x: Array, what: str, name_of: Callable[[DType], str | None] = _stored_n
         if type(x) is not np.ndarray and np.ma.is_masked(x):
             raise TypeError(f"{what} has masked elements: fill them first")
         return _core.Array.from_numpy(x, dtype, what)
-    if not x.is_cpu:
-        raise ValueError(f"{what} is on {x.device}, and nibblas runs on the CPU")
+    if not x.is_cpu and device is None:
+        if x.is_cuda:
+            raise OnDevice(what, x.device)
+        raise ValueError(f"{what} is on {x.device}, and nibblas runs on the CPU or CUDA")
     if x.is_neg() or x.is_conj():
         raise ValueError(f"{what} is a lazy view: call resolve_neg() or resolve_conj() first")
     try:

@@ -26,7 +26,10 @@ class BlockTensor:
             per row. compressed-tensors stores its reciprocal.
     """
 
-    __slots__ = ("_blocks", "_is_torch")
+    # On a GPU it becomes a _device.DeviceBlockTensor, which needs the same slots.
+    __slots__ = ("_blocks", "_inner", "_is_torch", "_owners")
+    _inner: BlockTensor
+    _owners: tuple[Array, ...]
     __array_ufunc__ = None  # so that `array @ self` comes here
 
     def __init__(
@@ -41,17 +44,29 @@ class BlockTensor:
         scale_order: str = "follow",
         global_scale: Array | float | None = None,
     ) -> None:
-        code_view, scale_view = _arrays.view(codes, "codes"), _arrays.view(scales, "scales")
+        call = None
+        try:
+            code_view, scale_view = _arrays.view(codes, "codes"), _arrays.view(scales, "scales")
+        except _arrays.OnDevice as found:
+            from ._device import Call
+
+            call = Call(found.device)
+        if call is not None:
+            code_view, scale_view = call.view(codes, "codes"), call.view(scales, "scales")
         if shape is None:
             shape = _implied_shape(code_view.shape, scale_view.shape, format, layout)
-        global_view = None
+        values = global_view = None
         if global_scale is not None:
             values = _global_scale.with_every_axis(global_scale, tuple(shape), axis)
-            global_view = _arrays.view(values, "global_scale")
+            if call is not None:
+                values = call.upload(values)
+            global_view = (call or _arrays).view(values, "global_scale")
         self._blocks = _core.wrap_blocks(
             code_view, scale_view, format, shape, axis, layout, scale_order, global_view
         )
         self._is_torch = code_view.is_torch
+        if call is not None:
+            call.adopt_blocks(self, (codes, scales, values))
 
     @classmethod
     def _from(cls, blocks: _core.Blocks, is_torch: bool) -> BlockTensor:
@@ -96,6 +111,11 @@ class BlockTensor:
         return self._blocks.shape
 
     @property
+    def device(self) -> Any:
+        """The string "cpu", or a torch.device."""
+        return "cpu"
+
+    @property
     def ndim(self) -> int:
         return len(self.shape)
 
@@ -119,6 +139,12 @@ class BlockTensor:
     def to_layout(self, layout: str, *, threads: int | None = None) -> BlockTensor:
         """The same tensor with its scales in another layout. The codes are shared."""
         return self._from(_core.to_layout(self._blocks, layout, threads), self._is_torch)
+
+    def to(self, device: Any) -> BlockTensor:
+        """A copy in torch tensors on `device`, such as "cuda" or "cpu"."""
+        from ._device import move_blocks
+
+        return move_blocks(self, device)
 
     def __len__(self) -> int:
         return self.shape[0]

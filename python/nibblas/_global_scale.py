@@ -14,7 +14,7 @@ from ._arrays import Array
 def with_every_axis(scale: Array | float, shape: tuple[int, ...], axis: int) -> npt.NDArray[Any]:
     """`scale` in float32, with the rank of the tensor and 1 along the blocked `axis`."""
     if _arrays.is_tensor(scale):
-        scale = scale.detach().float().numpy()  # type: ignore[union-attr]
+        scale = scale.float().numpy(force=True)  # type: ignore[union-attr]
     try:
         values = np.asarray(scale, np.float32)
     except (TypeError, ValueError):

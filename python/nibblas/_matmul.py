@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Iterable
 from typing import SupportsIndex, TypeAlias
@@ -9,6 +10,7 @@ import numpy as np
 from . import _arrays, _core
 from ._arrays import Array, DType
 from ._block_tensor import BlockTensor
+from ._device import Call
 
 
 class Prepacked:
@@ -71,6 +73,14 @@ def _take(x: Operand, what: str) -> tuple[_Handle, bool, str | None]:
     return view, view.is_torch, view.dtype
 
 
+def _take_on_device(call: Call, x: Operand, what: str) -> tuple[_Handle, bool, str | None]:
+    call.require(x, what)
+    if isinstance(x, BlockTensor):
+        return call.blocks(x, what), True, None
+    view = call.view(x, what)
+    return view, True, view.dtype
+
+
 def _default_dtype(a: str | None, b: str | None) -> str:
     """The dense operand's type, where there is just one such type."""
     dtype = a or b
@@ -91,24 +101,35 @@ def _multiply(
     tiling: str | None,
     threads: int | None,
 ) -> Array:
-    left, a_is_torch, a_dtype = _take(a, "a")
-    right, b_is_torch, b_dtype = _take(b, "b")
+    call = None
+    try:
+        left, a_is_torch, a_dtype = _take(a, "a")
+        right, b_is_torch, b_dtype = _take(b, "b")
+    except _arrays.OnDevice as found:
+        call = Call(found.device)
+    if call is not None:
+        left, a_is_torch, a_dtype = _take_on_device(call, a, "a")
+        right, b_is_torch, b_dtype = _take_on_device(call, b, "b")
     shape: tuple[int, ...] = ()
     if out is None:
         shape = _core.matmul_shape(left, right, activation)
         shape = shape if groups is None else shape[-2:]
         if out_dtype is None:
             out_dtype = _default_dtype(a_dtype, b_dtype)
-    as_torch = a_is_torch or b_is_torch
-    result, array = _arrays.output(out, out_dtype, "out_dtype", shape, as_torch)
-    _core.matmul(
+    if call is None:
+        result, array = _arrays.output(out, out_dtype, "out_dtype", shape, a_is_torch or b_is_torch)
+        run = _core.matmul
+    else:
+        result, array = call.output(out, out_dtype, "out_dtype", shape)
+        run = functools.partial(call.run, _core.matmul)
+    run(
         left,
         right,
         groups,
         groups_are_ends,
         array,
-        None if bias is None else _arrays.view(bias, "bias"),
-        None if residual is None else _arrays.view(residual, "residual"),
+        None if bias is None else (call or _arrays).view(bias, "bias"),
+        None if residual is None else (call or _arrays).view(residual, "residual"),
         activation,
         accumulate,
         tiling,

@@ -14,17 +14,29 @@ class PackedTensor:
     codes, and defaults to that of the bytes with the last axis doubled.
     """
 
-    __slots__ = ("_array", "_is_torch")
+    # On a GPU it becomes a _device.DevicePackedTensor, which needs the same slots.
+    __slots__ = ("_array", "_inner", "_is_torch", "_owner")
+    _inner: PackedTensor
+    _owner: Array
 
     def __init__(self, codes: Array, dtype: DType, shape: Sequence[int] | None = None) -> None:
         name = _arrays.dtype_name(dtype, "dtype")
         if name not in _arrays.FOUR_BIT:
             raise TypeError(f"dtype must be e2m1, e1m2, hif4 or int4, not {name}")
-        array = _arrays.view(codes, "codes")
+        call = None
+        try:
+            array = _arrays.view(codes, "codes")
+        except _arrays.OnDevice as found:
+            from ._device import Call
+
+            call = Call(found.device)
+            array = call.view(codes, "codes")
         if shape is None:
             shape = (*array.shape[:-1], *(2 * extent for extent in array.shape[-1:]))
         self._array = array.as_codes(name, shape)
         self._is_torch = array.is_torch
+        if call is not None:
+            call.adopt_packed(self, codes)
 
     @classmethod
     def _from(cls, array: _core.Array, is_torch: bool) -> PackedTensor:

@@ -9,6 +9,7 @@ import numpy as np
 from . import _arrays, _core
 from ._arrays import Array, DType
 from ._block_tensor import BlockTensor, blocks_of
+from ._device import Call
 from ._packed_tensor import PackedTensor, empty_any, view_any
 
 _BY_SIZE = {1: "uint8", 2: "uint16", 4: "uint32", 8: "uint64", 16: "complex128"}
@@ -59,13 +60,33 @@ def permute(x: Any, axes: Sequence[int], out: Any = None, *, threads: int | None
             out = _output(x, axes, out)
         _core.permute_numpy(x, axes, out, dtype, threads)
         return out
+    try:
+        if isinstance(x, BlockTensor):
+            target = None if out is None else blocks_of(out, "out")
+            blocks = _core.permute_blocks(x._blocks, axes, target, threads)
+            return BlockTensor._from(blocks, x._is_torch) if out is None else out
+        array = _view(x, "x")
+        out = _output(x, axes, out)
+        _core.permute(array, axes, _view(out, "out"), threads)
+        return out
+    except _arrays.OnDevice as found:
+        call = Call(found.device)
+    return _permute_on_device(call, x, axes, out, threads)
+
+
+def _permute_on_device(call: Call, x: Any, axes: Sequence[int], out: Any, threads: Any) -> Any:
     if isinstance(x, BlockTensor):
-        target = None if out is None else blocks_of(out, "out")
-        blocks = _core.permute_blocks(x._blocks, axes, target, threads)
-        return BlockTensor._from(blocks, x._is_torch) if out is None else out
-    array = _view(x, "x")
-    out = _output(x, axes, out)
-    _core.permute(array, axes, _view(out, "out"), threads)
+        target = None if out is None else call.blocks(out, "out")
+        blocks = call.run(_core.permute_blocks, call.blocks(x, "x"), axes, target, threads)
+        return call.result(blocks) if out is None else out
+    array = call.elements(x, "x", _moved_as)
+    if out is not None:
+        out = _output(x, axes, out)
+    elif isinstance(x, PackedTensor):
+        out = call.empty_packed(_core.permuted_shape(x.shape, axes), x.dtype)
+    else:
+        out = call.empty(_core.permuted_shape(x.shape, axes), x.dtype)
+    call.run(_core.permute, array, axes, call.elements(out, "out", _moved_as), threads)
     return out
 
 

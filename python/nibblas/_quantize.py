@@ -1,8 +1,11 @@
 from __future__ import annotations
 
+import functools
+
 from . import _arrays, _core, _global_scale
 from ._arrays import Array, DType
 from ._block_tensor import BlockTensor, blocks_of
+from ._device import Call
 from ._packed_tensor import PackedTensor, empty_any, view_any
 
 
@@ -44,18 +47,23 @@ def quantize(
     Raises:
         ValueError: If an option does not apply to the format or the preset.
     """
-    array = _arrays.view(x, "x")
+    call, run = None, _core.quantize
+    try:
+        array = _arrays.view(x, "x")
+    except _arrays.OnDevice as found:
+        call = Call(found.device)
+        array, run = call.view(x, "x"), functools.partial(call.run, run)
     scope, given = None, None
     if isinstance(global_scale, str):
         scope = global_scale
     elif global_scale is not None:
         values = _global_scale.with_every_axis(global_scale, array.shape, axis)
         scope, given = _global_scale.scope_of(values), _arrays.view(values, "global_scale")
-    blocks = _core.quantize(
+    blocks = run(
         array, format, axis, layout, rule, rounding, preset, scale_alg, dst_type_max, scope, given,
         block_size, min_amax, threads,
     )  # fmt: skip
-    return BlockTensor._from(blocks, array.is_torch)
+    return BlockTensor._from(blocks, array.is_torch) if call is None else call.result(blocks)
 
 
 def dequantize(
@@ -69,11 +77,20 @@ def dequantize(
 
     The result for a transposed view is a transposed view too.
     """
-    blocks = blocks_of(q, "q")
+    try:
+        blocks = blocks_of(q, "q")
+        if out is None and q._is_transposed():
+            return dequantize(q.mT, dtype, threads=threads).swapaxes(-1, -2)
+        result, array = _arrays.output(out, dtype, "dtype", blocks.shape, q._is_torch)
+        _core.dequantize(blocks, array, threads)
+        return result
+    except _arrays.OnDevice as found:
+        call = Call(found.device)
     if out is None and q._is_transposed():
         return dequantize(q.mT, dtype, threads=threads).swapaxes(-1, -2)
-    result, array = _arrays.output(out, dtype, "dtype", blocks.shape, q._is_torch)
-    _core.dequantize(blocks, array, threads)
+    blocks = call.blocks(q, "q")
+    result, array = call.output(out, dtype, "dtype", blocks.shape)
+    call.run(_core.dequantize, blocks, array, threads)
     return result
 
 

@@ -7,10 +7,12 @@
 #include <cstdint>
 #include <limits>
 
+#include "core/host_device.h"
+
 namespace nibblas {
 
 /// 2^exponent, for exponents of normal doubles.
-constexpr double power_of_two(int exponent) {
+NIBBLAS_HOST_DEVICE constexpr double power_of_two(int exponent) {
   return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52);
 }
 
@@ -21,7 +23,9 @@ struct Minifloat {
   uint32_t largest_code;      ///< Magnitudes above it are NaN, apart from infinity.
   bool has_infinity = false;  ///< If so, it is largest_code + 1.
 
-  constexpr uint32_t sign_bit() const { return 1U << (exponent_bits + mantissa_bits); }
+  NIBBLAS_HOST_DEVICE constexpr uint32_t sign_bit() const {
+    return 1U << (exponent_bits + mantissa_bits);
+  }
 
   /// Every value is a whole multiple of 2^unit_exponent().
   constexpr int unit_exponent() const { return 1 - bias - mantissa_bits; }
@@ -48,7 +52,7 @@ struct Minifloat {
 
   /// The code of a magnitude below 2^100, to nearest with ties to even, counting on past
   /// largest_code. Adding a float whose last place is the code's makes the hardware round.
-  constexpr uint32_t encode_magnitude(float magnitude) const {
+  NIBBLAS_HOST_DEVICE constexpr uint32_t encode_magnitude(float magnitude) const {
     const auto lowest = static_cast<uint32_t>(128 - bias);
     const uint32_t exponent = std::max(std::bit_cast<uint32_t>(magnitude) >> 23, lowest);
     const uint32_t magic = (exponent + 23 - mantissa_bits) << 23;
@@ -58,7 +62,7 @@ struct Minifloat {
 
   /// The value of a finite code without its sign. Read as if normal, a subnormal comes out as v,
   /// and its value is 2v less the smallest normal; for a normal, that would exceed v.
-  constexpr float decode_magnitude(uint32_t code) const {
+  NIBBLAS_HOST_DEVICE constexpr float decode_magnitude(uint32_t code) const {
     const uint32_t as_normal =
         (code << (23 - mantissa_bits)) + (static_cast<uint32_t>(127 - bias) << 23);
     const auto smallest_normal = std::bit_cast<float>(static_cast<uint32_t>(128 - bias) << 23);

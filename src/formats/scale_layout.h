@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "core/host_device.h"
 #include "nibblas/block_tensor.h"
 
 namespace nibblas {
@@ -27,7 +28,7 @@ struct ScaleAxis {
   int64_t stride = 0;  ///< From one group to the next.
   int group = 1;       ///< Only the values in scale_group(), each of which has one meaning.
 
-  constexpr int64_t offset(int64_t index) const {
+  NIBBLAS_HOST_DEVICE constexpr int64_t offset(int64_t index) const {
     switch (group) {
       case 2: return (index >> 1) * stride + (index & 1);
       case 4: return (index >> 2) * stride + (index & 3);

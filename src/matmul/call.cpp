@@ -127,6 +127,28 @@ bool absorb(Problem& problem, const CallAxis& axis) {
   return true;
 }
 
+std::vector<Range> rows_of(const Groups& groups, int64_t count, int64_t rows) {
+  const bool ends = groups.kind == Groups::Kind::ends;
+  const std::string_view what = ends ? "group_ends" : "group_sizes";
+  if (std::ssize(groups.values) != count) {
+    fail("{} has {} entries, but b has {} matrices", what, groups.values.size(), count);
+  }
+  std::vector<Range> ranges;
+  int64_t total = 0;
+  for (const int64_t value : groups.values) {
+    if (value < (ends ? total : 0)) {
+      fail("{}[{}] is {}, which makes that group's size negative", what, ranges.size(), value);
+    }
+    const int64_t size = ends ? value - total : value;
+    if (size > rows - total) {
+      fail("{}[{}] is {}, which goes past the {} rows of a", what, ranges.size(), value, rows);
+    }
+    total = ranges.emplace_back(Range{total, size}).end();
+  }
+  if (total != rows) fail("the groups of {} cover {} rows, but a has {}", what, total, rows);
+  return ranges;
+}
+
 }  // namespace
 
 Dims matmul_shape(const Dims& a, const Dims& b, Activation activation) {
@@ -219,6 +241,21 @@ Call check_grouped_call(const Operand& a, const Operand& b, const MutableTensorV
     groups.bias = std::exchange(call.first.epilogue.bias.row_stride, 0);
   }
   return call;
+}
+
+std::vector<Problem> problems_of(const Call& call, const Groups& groups) {
+  const std::vector<Range> ranges = rows_of(groups, call.axes[0].extent, call.first.m());
+  std::vector<Problem> problems;
+  for (int64_t group = 0; group < std::ssize(ranges); ++group) {
+    const Range rows = ranges[group];
+    if (rows.size == 0 || call.first.n() == 0) continue;
+    Problem& problem = problems.emplace_back(call.first);
+    advance(problem, call.axes[0], group);
+    problem.a.matrix = problem.a.matrix.slice(rows);
+    problem.epilogue.residual.data = problem.epilogue.residual.at(rows.begin, 0);
+    problem.epilogue.out.data = problem.epilogue.out.at(rows.begin, 0);
+  }
+  return problems;
 }
 
 }  // namespace nibblas

@@ -37,4 +37,7 @@ Call check_batched_call(const Operand& a, const Operand& b, const MutableTensorV
 Call check_grouped_call(const Operand& a, const Operand& b, const MutableTensorView& out,
                         const MatmulOptions& options, Isa isa);
 
+/// Checks the groups of such a call, and leaves out the empty ones.
+std::vector<Problem> problems_of(const Call& call, const Groups& groups);
+
 }  // namespace nibblas

@@ -20,28 +20,6 @@ namespace {
 /// Larger batches run in turns, so that their lists stay small.
 constexpr int64_t kProblemsAtOnce = 2048;
 
-std::vector<Range> rows_of(const Groups& groups, int64_t count, int64_t rows) {
-  const bool ends = groups.kind == Groups::Kind::ends;
-  const std::string_view what = ends ? "group_ends" : "group_sizes";
-  if (std::ssize(groups.values) != count) {
-    fail("{} has {} entries, but b has {} matrices", what, groups.values.size(), count);
-  }
-  std::vector<Range> ranges;
-  int64_t total = 0;
-  for (const int64_t value : groups.values) {
-    if (value < (ends ? total : 0)) {
-      fail("{}[{}] is {}, which makes that group's size negative", what, ranges.size(), value);
-    }
-    const int64_t size = ends ? value - total : value;
-    if (size > rows - total) {
-      fail("{}[{}] is {}, which goes past the {} rows of a", what, ranges.size(), value, rows);
-    }
-    total = ranges.emplace_back(Range{total, size}).end();
-  }
-  if (total != rows) fail("the groups of {} cover {} rows, but a has {}", what, total, rows);
-  return ranges;
-}
-
 Tiling tiling_for(const Problem& problem, const Context& context) {
   const int workers = workers_for(estimate_nanoseconds(problem), context);
   return choose_tiling(problem, context.resolved_isa(), workers, workers);
@@ -83,18 +61,8 @@ void grouped_matmul(const Operand& a, const Operand& b, const Groups& groups,
                     const MutableTensorView& out, const MatmulOptions& options,
                     const Context& context) {
   const Call call = check_grouped_call(a, b, out, options, context.resolved_isa());
-  const std::vector<Range> ranges = rows_of(groups, call.axes[0].extent, call.first.m());
-  std::vector<Problem> problems;
-  for (int64_t group = 0; group < std::ssize(ranges); ++group) {
-    const Range rows = ranges[group];
-    if (rows.size == 0 || call.first.n() == 0) continue;
-    Problem& problem = problems.emplace_back(call.first);
-    advance(problem, call.axes[0], group);
-    problem.a.matrix = problem.a.matrix.slice(rows);
-    problem.epilogue.residual.data = problem.epilogue.residual.at(rows.begin, 0);
-    problem.epilogue.out.data = problem.epilogue.out.at(rows.begin, 0);
-  }
-  const auto tuned = tuned_tiling(a, b, call.first, std::ssize(ranges), context);
+  std::vector<Problem> problems = problems_of(call, groups);
+  const auto tuned = tuned_tiling(a, b, call.first, call.axes[0].extent, context);
   const Plan plan = make_plan(problems, options.tiling, tuned, context);
   const TracedCall traced(
       context, [&] { return describe_matmul("grouped_matmul", a, b, out, call.first, plan); });

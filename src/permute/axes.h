@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <span>
 
-#include "nibblas/dims.h"
+#include "nibblas/tensor.h"
 
 namespace nibblas {
 
@@ -57,6 +57,9 @@ struct StridedCopy {
     return pairs_along(0, &Axis::to) && (padded || axes[0].extent % 2 == 0);
   }
 };
+
+/// Throws what permute() throws.
+void check_permute(const TensorView& x, const Dims& axes, const MutableTensorView& out);
 
 /// Drops unit axes, sorts and merges the others, and counts 4-bit elements in bytes if their pairs
 /// stay together. An empty tensor becomes one element of size 0.

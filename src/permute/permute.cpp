@@ -29,10 +29,7 @@ Dims permuted_shape(const Dims& shape, const Dims& axes) {
   return result;
 }
 
-void permute(const TensorView& x, const Dims& axes, const MutableTensorView& out,
-             const Context& caller_context) {
-  const TracedCall call(caller_context, "permute", x, out);
-  const Context& context = call.context();
+void check_permute(const TensorView& x, const Dims& axes, const MutableTensorView& out) {
   const Footprint input = check_view(x, "x");
   if (out.dtype != x.dtype) {
     fail<TypeError>("out is {} but x is {}: permute does not convert", name(out.dtype),
@@ -43,6 +40,13 @@ void permute(const TensorView& x, const Dims& axes, const MutableTensorView& out
          to_string(axes), to_string(shape));
   }
   check_disjoint(check_output(out, "out"), input, "x");
+}
+
+void permute(const TensorView& x, const Dims& axes, const MutableTensorView& out,
+             const Context& caller_context) {
+  const TracedCall call(caller_context, "permute", x, out);
+  const Context& context = call.context();
+  check_permute(x, axes, out);
   const MovePlan plan(storage_bits(x.dtype), out.shape, permuted_shape(x.strides, axes),
                       out.strides);
   move(plan, x.data, out.data, context);

@@ -4,6 +4,7 @@
 #include "formats/traced_call.h"
 #include "nibblas/layouts.h"
 #include "nibblas/permute.h"
+#include "quantize/arguments.h"
 
 namespace nibblas {
 namespace {
@@ -48,10 +49,7 @@ BlockSpec permuted_spec(const BlockView& x, const Dims& axes) {
   return spec;
 }
 
-void permute(const BlockView& x, const Dims& axes, const MutableBlockView& out,
-             const Context& caller_context) {
-  const TracedCall call(caller_context, "permute", x, out);
-  const Context& context = call.context();
+TensorView check_permute(const BlockView& x, const Dims& axes, const MutableBlockView& out) {
   const auto inputs = check_view(x, "x");
   for (const Footprint& output : check_view(out, "out")) {
     for (const Footprint& input : inputs) check_disjoint(output, input, "x");
@@ -61,11 +59,17 @@ void permute(const BlockView& x, const Dims& axes, const MutableBlockView& out,
     fail("out is {} blocked along axis {}, but the result is {} blocked along axis {}",
          name(out.format), out.axis, name(x.format), axis);
   }
-  const bool has_global = x.format == Format::nvfp4;
-  const TensorView global =
-      has_global ? broadcast_global_scale(x, axes, out.global_scale.shape) : TensorView();
+  if (x.format != Format::nvfp4) return {};
+  return broadcast_global_scale(x, axes, out.global_scale.shape);
+}
+
+void permute(const BlockView& x, const Dims& axes, const MutableBlockView& out,
+             const Context& caller_context) {
+  const TracedCall call(caller_context, "permute", x, out);
+  const Context& context = call.context();
+  const TensorView global = check_permute(x, axes, out);
   permute(x.codes, axes, out.codes, context);
-  if (has_global) permute(global, axes, out.global_scale, context);
+  if (x.format == Format::nvfp4) permute(global, axes, out.global_scale, context);
 
   // Plain scales have one stride per axis, so a permuted view of them exists.
   const BlockSpec plain{x.format, x.shape(), x.axis};
@@ -73,7 +77,7 @@ void permute(const BlockView& x, const Dims& axes, const MutableBlockView& out,
   const std::shared_ptr<void> copy = is_plain ? nullptr : allocate(plain.scale_bytes());
   const BlockView source = is_plain ? x : with_scales(x, plain, copy.get(), context);
   BlockView permuted = source;
-  permuted.axis = axis;
+  permuted.axis = out.axis;
   permuted.codes = {x.codes.data, x.codes.dtype, out.shape(),
                     permuted_shape(x.codes.strides, axes)};
   permuted.scale_strides = permuted_shape(source.scale_strides, axes);

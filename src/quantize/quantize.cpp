@@ -5,6 +5,7 @@
 #include "core/parallel.h"
 #include "formats/block_views.h"
 #include "formats/traced_call.h"
+#include "quantize/arguments.h"
 #include "quantize/decode.h"
 #include "quantize/encode.h"
 #include "quantize/encode_short.h"
@@ -135,20 +136,31 @@ class Quantizer {
 
 }  // namespace
 
-void quantize(const TensorView& x, const MutableBlockView& out, const QuantizeOptions& options,
-              const Context& caller_context) {
-  const TracedCall call(caller_context, "quantize", x, out);
-  const Context& context = call.context();
-  const Recipe recipe = make_recipe(out.format, options);
+void check_quantize(const TensorView& x, const MutableBlockView& out) {
   check_float(x.dtype, "x");
   const Footprint input = check_view(x, "x");
   for (const Footprint& part : check_view(out, "out")) check_disjoint(part, input, "x");
   check_output(out.codes, "out");
   check_same_shape(x.shape, out.shape());
+  if (out.format == Format::nvfp4) check_output(out.global_scale, "the global scale of out");
+}
+
+void check_dequantize(const BlockView& x, const MutableTensorView& out) {
+  check_float(out.dtype, "out");
+  const Footprint output = check_output(out, "out");
+  for (const Footprint& part : check_view(x, "x")) check_disjoint(output, part, "x");
+  check_same_shape(x.shape(), out.shape);
+}
+
+void quantize(const TensorView& x, const MutableBlockView& out, const QuantizeOptions& options,
+              const Context& caller_context) {
+  const TracedCall call(caller_context, "quantize", x, out);
+  const Context& context = call.context();
+  const Recipe recipe = make_recipe(out.format, options);
+  check_quantize(x, out);
   if (out.format != Format::nvfp4) return Quantizer(x, recipe, out, context).run(false);
 
   // Global scales are decided in a tensor of our own, so nothing is written if given ones are bad.
-  check_output(out.global_scale, "the global scale of out");
   const Tensor globals(DType::float32, out.global_scale.shape);
   MutableBlockView staged = out;
   staged.global_scale = globals;
@@ -166,10 +178,7 @@ void dequantize(const BlockView& x, const MutableTensorView& out, const Context&
   const TracedCall call(caller_context, "dequantize", x, out);
   const Context& context = call.context();
   const Isa isa = context.resolved_isa();
-  check_float(out.dtype, "out");
-  const Footprint output = check_output(out, "out");
-  for (const Footprint& part : check_view(x, "x")) check_disjoint(output, part, "x");
-  check_same_shape(x.shape(), out.shape);
+  check_dequantize(x, out);
 
   const TileGrid grid(out, x, kDecodeTile);
   if (ValueTables::serve(grid, x, out.dtype)) {

@@ -32,7 +32,7 @@ struct RoundUpAbove {
 
 /// The least magnitude that doubles a hif4 group of 8, under the base scales from 1 to 1.75.
 struct Hif4Limits {
-  constexpr float under(uint32_t byte) const {
+  NIBBLAS_HOST_DEVICE constexpr float under(uint32_t byte) const {
     const uint32_t odd = select((byte & 2) != 0, bits[3], bits[1]);
     const uint32_t even = select((byte & 2) != 0, bits[2], bits[0]);
     return float_of(select((byte & 1) != 0, odd, even) + ((byte / 4 - kHif4UnitByte / 4) << 23));
