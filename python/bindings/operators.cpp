@@ -86,6 +86,7 @@ void into_array(const Input& x, const Array& out, Threads threads) {
 }  // namespace
 
 void bind_operators(nb::module_& module) {
+  const nb::class_<Device> device(module, "Device");
   def(module, "quantize", quantize_array);
   def(module, "dequantize", dequantize_blocks);
   def(

@@ -9,7 +9,7 @@
 namespace nibblas::python {
 
 /// Runs on the current device. Its operators release the GIL, because a launch can block.
-class CudaDevice final : public Device {
+class CudaDevice : public Device {
  public:
   /// `new_bytes` is called with a size, and returns an Array in device memory.
   CudaDevice(uintptr_t stream, nb::callable new_bytes)
@@ -52,14 +52,16 @@ class CudaDevice final : public Device {
     cuda::permute(x, axes, out, stream_);
   }
 
-  static void bind(nb::module_& module) {
-    const nb::class_<Device> base(module, "Device");
-    nb::class_<CudaDevice, Device>(module, "CudaDevice").def(nb::init<uintptr_t, nb::callable>());
-  }
-
  private:
   cuda::Stream stream_;
   nb::callable new_bytes_;
 };
+
+/// A process can bind each type once, so the tests' emulator binds one that is derived.
+template <class Bound = CudaDevice>
+void bind_device(nb::module_& module) {
+  nb::module_::import_("nibblas._core");  // which has the base
+  nb::class_<Bound, Device>(module, "CudaDevice").def(nb::init<uintptr_t, nb::callable>());
+}
 
 }  // namespace nibblas::python

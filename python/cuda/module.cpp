@@ -1,3 +1,3 @@
 #include "cuda_device.h"
 
-NB_MODULE(_cuda, module) { nibblas::python::CudaDevice::bind(module); }
+NB_MODULE(_cuda, module) { nibblas::python::bind_device(module); }

@@ -57,9 +57,7 @@ class BlockTensor:
             shape = _implied_shape(code_view.shape, scale_view.shape, format, layout)
         values = global_view = None
         if global_scale is not None:
-            values = _global_scale.with_every_axis(global_scale, tuple(shape), axis)
-            if call is not None:
-                values = call.upload(values)
+            values = (call or _global_scale).with_every_axis(global_scale, tuple(shape), axis)
             global_view = (call or _arrays).view(values, "global_scale")
         self._blocks = _core.wrap_blocks(
             code_view, scale_view, format, shape, axis, layout, scale_order, global_view
@@ -195,8 +193,9 @@ class BlockTensor:
         return len(strides) >= 2 and strides[-2] == 1 and strides[-1] != 1
 
     def __reduce__(self) -> tuple[Any, ...]:
-        copy = _core.permute_blocks(self._blocks, range(self.ndim), None, None)
-        plain = self._from(copy, self._is_torch).to_layout("plain")
+        from ._permute import permute
+
+        plain = permute(self, range(self.ndim)).to_layout("plain")
         parts = (plain.codes, plain.scales, self.format, self.shape, self.axis)
         return _rebuild, (parts, self.global_scale, self.layout)
 

@@ -11,6 +11,8 @@ import importlib
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 from . import _arrays, _core, _global_scale
 from ._arrays import Array, DType
 from ._block_tensor import BlockTensor
@@ -40,11 +42,11 @@ def _moved(tensor: Array, device: Any) -> Array:
 def _export(array: _core.Array, owner: Array, dtype: str | None = None) -> Array:
     """`array`, which lies in the memory of the tensor `owner`, as a view of that."""
     bits = array.numpy()  # only for its address, shape and strides
-    storage = owner.untyped_storage()
-    offset = (bits.ctypes.data - storage.data_ptr()) // bits.itemsize if bits.size else 0
+    start = owner.data_ptr() - owner.storage_offset() * owner.itemsize
+    offset = (bits.ctypes.data - start) // bits.itemsize if bits.size else 0
     strides = [stride // bits.itemsize for stride in bits.strides]
     tensor = owner.new_empty(0, dtype=getattr(_torch(), dtype or bits.dtype.name))
-    return tensor.set_(storage, offset, bits.shape, strides)
+    return tensor.set_(owner.untyped_storage(), offset, bits.shape, strides)
 
 
 class Call:
@@ -109,8 +111,14 @@ class Call:
         """The tensor that `run` has allocated."""
         return DeviceBlockTensor._over(BlockTensor._from(blocks, True), tuple(self._allocated))
 
-    def upload(self, values: Any) -> Array:
-        return _moved(_torch().tensor(values), self.device)
+    def with_every_axis(self, scale: Array | float, shape: tuple[int, ...], axis: int) -> Array:
+        """As `_global_scale.with_every_axis`. A tensor on the device is not read, nor waited for."""
+        if not getattr(scale, "is_cuda", False):
+            values = _global_scale.with_every_axis(scale, shape, axis)
+            return _moved(_torch().tensor(values), self.device)
+        tensor: Array = scale
+        stand_in = _global_scale.with_every_axis(np.empty(tensor.shape, np.float32), shape, axis)
+        return tensor.detach().float().reshape(stand_in.shape)
 
     def adopt_blocks(self, tensor: BlockTensor, owners: tuple[Array, ...]) -> None:
         """Ends the constructor of a BlockTensor whose codes, scales and global scale are here."""

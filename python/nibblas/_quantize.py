@@ -77,17 +77,15 @@ def dequantize(
 
     The result for a transposed view is a transposed view too.
     """
+    if out is None and isinstance(q, BlockTensor) and q._is_transposed():
+        return dequantize(q.mT, dtype, threads=threads).swapaxes(-1, -2)
     try:
         blocks = blocks_of(q, "q")
-        if out is None and q._is_transposed():
-            return dequantize(q.mT, dtype, threads=threads).swapaxes(-1, -2)
         result, array = _arrays.output(out, dtype, "dtype", blocks.shape, q._is_torch)
         _core.dequantize(blocks, array, threads)
         return result
     except _arrays.OnDevice as found:
         call = Call(found.device)
-    if out is None and q._is_transposed():
-        return dequantize(q.mT, dtype, threads=threads).swapaxes(-1, -2)
     blocks = call.blocks(q, "q")
     result, array = call.output(out, dtype, "dtype", blocks.shape)
     call.run(_core.dequantize, blocks, array, threads)

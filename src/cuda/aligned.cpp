@@ -33,7 +33,7 @@ Aligned Aligned::input(const TensorView& view, int axis, int64_t length, Stream 
   const Aligned aligned(view, axis, length, high_nibble, stream);
   if (!aligned.copy_) return aligned;
   if (view.shape[axis] < length) fill_zeros(aligned.data(), aligned.bytes_, stream);
-  copy(view, aligned.view_, stream, high_nibble);
+  copy_bits(view, aligned.view_, stream, high_nibble);
   return aligned;
 }
 
@@ -42,7 +42,7 @@ Aligned Aligned::output(const MutableTensorView& view, int axis, int64_t length,
 }
 
 void Aligned::deliver(Stream stream) const {
-  if (copy_) copy(view_, original_, stream);
+  if (copy_) copy_bits(view_, original_, stream);
 }
 
 int64_t Aligned::stride(int axis) const {

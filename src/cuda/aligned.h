@@ -9,7 +9,7 @@ namespace nibblas::cuda {
 /// copy in the workspace. So the kernels have no other strides, and no tails.
 class Aligned {
  public:
-  /// The padding holds zeros. `high_nibble` is as for copy().
+  /// The padding holds zeros. `high_nibble` is as for copy_bits().
   static Aligned input(const TensorView& view, int axis, int64_t length, Stream stream,
                        bool high_nibble = false);
   /// Call deliver() once it is written.

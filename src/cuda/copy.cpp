@@ -93,8 +93,8 @@ GatherScales scales_kernel(const MutableBlockView& to) {
 
 }  // namespace
 
-void copy(const TensorView& from, const MutableTensorView& to, Stream stream,
-          bool from_high_nibble) {
+void copy_bits(const TensorView& from, const MutableTensorView& to, Stream stream,
+               bool from_high_nibble) {
   if (element_count(to.shape) == 0) return;
   StridedCopy plan;
   plan.from_origin = from_high_nibble ? 1 : 0;
@@ -117,8 +117,8 @@ void copy_scales(const BlockView& from, const Dims& axes, const MutableBlockView
   const bool plain = from.layout == ScaleLayout::plain && to.layout == ScaleLayout::plain;
   if (plain && to.format != Format::hif4) {
     const Dims counts = block_counts(to);
-    return copy({from.scales, DType::uint8, counts, permuted_shape(from.scale_strides, axes)},
-                {to.scales, DType::uint8, counts, to.scale_strides}, stream);
+    return copy_bits({from.scales, DType::uint8, counts, permuted_shape(from.scale_strides, axes)},
+                     {to.scales, DType::uint8, counts, to.scale_strides}, stream);
   }
   GatherScales kernel = scales_kernel(to);
   for (int i = 0; i < to.rank(); ++i)

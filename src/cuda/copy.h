@@ -6,8 +6,8 @@ namespace nibblas::cuda {
 
 /// Copies between checked views of one dtype and shape. If `from_high_nibble`, the first 4-bit
 /// element is the second in its byte.
-void copy(const TensorView& from, const MutableTensorView& to, Stream stream,
-          bool from_high_nibble = false);
+void copy_bits(const TensorView& from, const MutableTensorView& to, Stream stream,
+               bool from_high_nibble = false);
 
 /// Writes the scales of `to`, with zero padding. Axis i of `to` is axis `axes[i]` of `from`.
 void copy_scales(const BlockView& from, const Dims& axes, const MutableBlockView& to,

@@ -10,7 +10,7 @@ namespace {
 
 void copy_permuted(const TensorView& x, const Dims& axes, const MutableTensorView& out,
                    Stream stream) {
-  copy({x.data, x.dtype, out.shape, permuted_shape(x.strides, axes)}, out, stream);
+  copy_bits({x.data, x.dtype, out.shape, permuted_shape(x.strides, axes)}, out, stream);
 }
 
 }  // namespace

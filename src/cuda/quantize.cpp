@@ -59,6 +59,18 @@ void measure_global_scales(const Lines& lines, int64_t count, Stream stream) {
                  stream);
 }
 
+/// Longer blocks take a second pass, under the scales that the first one's blocks share.
+void encode(const Lines& lines, const Recipe& recipe, Stream stream) {
+  Quantize kernel{{}, lines, recipe, static_cast<float>(recipe.format->element.largest())};
+  const int64_t threads = lines.count * lines.length / Quantize::kCount;
+  launch_threads(kernel, threads, stream);
+  if (recipe.blocks_per_scale == 1) return;
+  const int64_t runs = ceil_div(lines.length / recipe.format->block_size, recipe.blocks_per_scale);
+  launch_threads(ShareScales{{}, lines, recipe.blocks_per_scale, runs}, lines.count * runs, stream);
+  kernel.keeps_scales = true;
+  launch_threads(kernel, threads, stream);
+}
+
 }  // namespace
 
 void quantize(const TensorView& x, const MutableBlockView& out, const QuantizeOptions& options,
@@ -85,11 +97,10 @@ void quantize(const TensorView& x, const MutableBlockView& out, const QuantizeOp
   const Aligned codes = Aligned::output(out.codes, out.axis, padded_length(out), stream);
   const Lines lines = lines_of(values, x.dtype, codes, staged);
   if (measures) measure_global_scales(lines, element_count(shape), stream);
-  launch_threads(Quantize{{}, lines, recipe, static_cast<float>(recipe.format->element.largest())},
-                 lines.count * lines.length / Quantize::kCount, stream);
+  encode(lines, recipe, stream);
   codes.deliver(stream);
   clear_scale_padding(out, stream);
-  if (has_global) copy(staged.global_scale, out.global_scale, stream);
+  if (has_global) copy_bits(staged.global_scale, out.global_scale, stream);
 }
 
 void dequantize(const BlockView& x, const MutableTensorView& out, Stream stream) {

@@ -9,7 +9,6 @@ namespace {
 
 constexpr Format kWeightFormats[] = {Format::mxfp4, Format::mxfp4_e1m2, Format::nvfp4,
                                      Format::hif4};
-constexpr DType kDenseTypes[] = {DType::float32, DType::bfloat16, DType::float16};
 
 std::vector<float> values_of(const Operand& operand) {
   std::vector<float> values(element_count(shape_of(operand)));
@@ -55,7 +54,7 @@ TEST(CudaBounded, EveryPairMeetsTheBound) {
     const int64_t depth = dice.among({0, 1, 15, 16, 17, 32, 33, 64, 96});
     const auto draw = [&](int kind, int64_t rows) {
       const SampleData data = SampleData::student_t;
-      if (kind < 3) return Drawn::dense(kDenseTypes[kind], rows, depth, data, turn, dice.coin());
+      if (kind < 3) return Drawn::dense(kFloatTypes[kind], rows, depth, data, turn, dice.coin());
       return Drawn::blocks(all_formats()[kind - 3], rows, depth, data, turn + rows, dice.coin(),
                            static_cast<ScaleLayout>(dice.between(0, 3)));
     };
@@ -73,12 +72,11 @@ TEST(CudaBounded, FewRowsGiveShortSumsExactly) {
     for (const int64_t rows : {1, 2, 3, 8, 9, 16, 17}) {
       const int64_t depth = dice.among({127, 128, 144, 1008, 1024, 1040, 2112});
       const Drawn a =
-          Drawn::dense(rows % 8 == 1 ? kDenseTypes[dice.between(0, 2)] : DType::bfloat16, rows,
+          Drawn::dense(rows % 8 == 1 ? kFloatTypes[dice.between(0, 2)] : DType::bfloat16, rows,
                        depth, SampleData::sample, 1);
       const Drawn b = Drawn::blocks(format, dice.among({15, 16, 17}), depth, SampleData::full, 2);
-      if (format == Format::mxfp4 || format == Format::mxfp4_e1m2)
+      if (scale_dtype(format) == DType::e8m0) {
         ASSERT_TRUE(sums_are_exact_in_float32(a.as_a(), b.as_b()));
-      if (sums_are_exact_in_float32(a.as_a(), b.as_b())) {
         const Tensor bias = random_floats(dice, DType::float32, {shape_of(b.as_a())[0]});
         EXPECT_TRUE(same_product(a.as_a(), b.as_b(), {.bias = bias})) << name(format);
       } else {
@@ -95,7 +93,7 @@ TEST(CudaBounded, NeverNarrowsAnOperand) {
   const TensorView dense(ones.data(), DType::float32, {32, 32});
   const BlockTensor identity({Format::mxfp4, {32, 32}, 0});
   quantize(dense, identity);
-  for (const DType dtype : kDenseTypes) {
+  for (const DType dtype : kFloatTypes) {
     for (const int64_t rows : {1, 16, 17}) {
       const Tensor a = random_floats(dice, dtype, {rows, 32});
       EXPECT_EQ(values_of(device_product(a, identity)), values_of(a));
@@ -136,7 +134,7 @@ TEST(CudaBounded, SumsExtremeRowsAndColumnsExactly) {
 
 TEST(CudaBounded, PassesInfinityAndNaNOn) {
   const Drawn b = Drawn::blocks(Format::mxfp4, 20, 64, SampleData::full, 2);
-  for (const DType dtype : kDenseTypes) {
+  for (const DType dtype : kFloatTypes) {
     for (const int64_t rows : {2, 9, 20}) {
       std::vector<float> values(rows * 64, 1);
       values[3] = HUGE_VALF;

@@ -11,7 +11,7 @@ def emulate(monkeypatch, torch):
     from nibblas import _device
 
     cuda, cpu, empty = torch.device("cuda:0"), torch.device("cpu"), torch.empty
-    blocks, streams = {}, []
+    blocks, streams, host_address = {}, [], torch.Tensor.data_ptr
 
     def on_device(tensor):
         return tensor.untyped_storage().data_ptr() in blocks
@@ -21,8 +21,14 @@ def emulate(monkeypatch, torch):
         if torch.device(device).type != "cuda":
             return tensor
         memory = torch.from_numpy(emulated.allocate(max(tensor.nbytes, 1)).numpy())
-        blocks[memory.data_ptr()] = memory
+        blocks[host_address(memory)] = memory
         return tensor.set_(memory.untyped_storage(), 0, tensor.shape, tensor.stride())
+
+    def data_ptr(tensor):
+        return host_address(tensor) + (emulated.device_offset if on_device(tensor) else 0)
+
+    def deep_copy(tensor, _):
+        return new(tensor.shape, tensor.dtype, tensor.device).copy_(tensor)
 
     def make_device(stream, new_bytes):
         streams.append(stream)
@@ -34,6 +40,8 @@ def emulate(monkeypatch, torch):
         "device": lambda tensor: cuda if on_device(tensor) else cpu,
     }.items():
         monkeypatch.setattr(torch.Tensor, name, property(value))
+    monkeypatch.setattr(torch.Tensor, "data_ptr", data_ptr)
+    monkeypatch.setattr(torch.Tensor, "__deepcopy__", deep_copy)
     monkeypatch.setattr(torch, "empty", new)
     monkeypatch.setattr(torch.cuda, "device", lambda _: contextlib.nullcontext())
     monkeypatch.setattr(torch.cuda, "current_stream", lambda: types.SimpleNamespace(cuda_stream=7))

@@ -117,7 +117,9 @@ TEST(CudaExact, GivesAnyPairTheExactSum) {
       if (kind >= 3)
         return Drawn::blocks(all_formats()[kind - 3], rows, depth, data, dice.bits(), dice.coin(),
                              static_cast<ScaleLayout>(dice.between(0, 3)));
-      return Drawn::dense(static_cast<DType>(kind), rows, depth, data, dice.bits(), dice.coin());
+      const DType dtype = kFloatTypes[kind];
+      return Drawn::dense(dtype, rows, depth, dtype == DType::float16 ? SampleData::gaussian : data,
+                          dice.bits(), dice.coin());
     };
     const Drawn a = draw(turn / 12, dice.among({1, 5, 33}));
     const Drawn b = draw(turn % 12, dice.among({2, 17, 49}));
@@ -129,7 +131,7 @@ TEST(CudaExact, TakesEveryBitPattern) {
   Dice dice(7);
   for (const Format format : all_formats()) {
     const BlockTensor b = random_blocks(dice, {format, {40, 20}, 0});
-    for (const DType dtype : {DType::float32, DType::bfloat16, DType::float16})
+    for (const DType dtype : kFloatTypes)
       EXPECT_TRUE(same_product(random_bytes(dice, dtype, {20, 40}), b, kExact)) << name(format);
   }
 }

@@ -9,6 +9,8 @@
 
 namespace nibblas::test {
 
+inline constexpr DType kFloatTypes[] = {DType::float32, DType::bfloat16, DType::float16};
+
 /// Gives copies of views in device memory, as misaligned as the originals, with no bytes to spare.
 class Mirror {
  public:

@@ -6,8 +6,6 @@
 namespace nibblas::test {
 namespace {
 
-constexpr DType kFloatTypes[] = {DType::float32, DType::bfloat16, DType::float16};
-
 testing::AssertionResult same_quantize(const TensorView& x, const BlockSpec& spec,
                                        const QuantizeOptions& options = {}) {
   Dice dice(1);
@@ -106,12 +104,30 @@ TEST(CudaQuantize, TakesAnyAxisLengthAndLayout) {
     const bool transposed = spec.shape.size() > 1 && dice.coin();
     const Tensor x = random_floats(dice, kFloatTypes[dice.between(0, 2)],
                                    transposed ? spec.shape.transposed() : spec.shape);
-    EXPECT_TRUE(same_quantize(transposed ? x.transposed() : x, spec)) << "turn " << turn;
+    const TensorView view = x;
+    EXPECT_TRUE(same_quantize(transposed ? view.transposed() : view, spec)) << "turn " << turn;
   }
   for (const Dims& shape : {Dims{0, 32}, Dims{3, 0}}) {
     const Tensor x(DType::float32, shape);
     EXPECT_TRUE(same_quantize(x, {Format::mxfp4, shape}));
     EXPECT_TRUE(same_quantize(x, {Format::nvfp4, shape}));
+  }
+}
+
+TEST(CudaQuantize, SharesScalesAndRaisesSmallMaxima) {
+  Dice dice(8);
+  for (int turn = 0; turn < 90; ++turn) {
+    const Format format = all_formats()[turn % 9];
+    if (scale_dtype(format) != DType::e8m0) continue;
+    const Tensor values = awkward_values(dice, kFloatTypes[dice.between(0, 2)], 3 * 18);
+    const TensorView rows(values.data, values.dtype, {3, dice.among({40, 224, 1100})}, {1152, 1});
+    const TensorView x = dice.coin() ? rows : rows.transposed();
+    const BlockSpec spec{format, x.shape, x.shape[0] == 3 ? 1 : 0,
+                         dice.among({ScaleLayout::plain, ScaleLayout::ascend})};
+    QuantizeOptions options{.rule = static_cast<ScaleRule>(dice.between(0, 3))};
+    if (turn % 4 != 0) options.block_size = dice.among({64, 96, 1024});
+    if (turn % 2 == 0) options.min_amax = dice.among({1e-3, 100.0});
+    EXPECT_TRUE(same_quantize(x, spec, options)) << "turn " << turn;
   }
 }
 
@@ -169,7 +185,8 @@ TEST(CudaDequantize, TakesAnyAxisLengthAndLayout) {
     const bool transposed = x.rank() > 1 && dice.coin();
     const Tensor out = random_bytes(dice, kFloatTypes[dice.between(0, 2)],
                                     transposed ? x.shape().transposed() : x.shape());
-    EXPECT_TRUE(same_dequantize(x, transposed ? out.transposed() : out)) << "turn " << turn;
+    const MutableTensorView view = out;
+    EXPECT_TRUE(same_dequantize(x, transposed ? view.transposed() : view)) << "turn " << turn;
   }
 }
 

@@ -35,6 +35,7 @@ def assert_same_blocks(found, expected):
     [
         ("mxfp4", {}),
         ("mxfp8", {"axis": 1, "rule": "rceil", "layout": "swizzled"}),
+        ("mxint8", {"block_size": 64, "min_amax": 4.0}),
         ("nvfp4", {"global_scale": "row", "layout": "ascend"}),
         ("nvfp4", {"global_scale": [0.5, 2.0]}),
         ("hif4", {"axis": 1, "layout": "ascend"}),
@@ -56,7 +57,9 @@ def test_quantized_tensors_and_their_views(to_gpu, format, options):
 def test_wrapping_shares_the_memory(to_gpu):
     q = nb.quantize(values(8, 64), "nvfp4")
     codes, scales = to_gpu(q.codes), to_gpu(q.scales)
-    wrapped = nb.BlockTensor(codes[2:], scales[2:], "nvfp4", global_scale=to_gpu(q.global_scale))
+    global_scale = to_gpu(q.global_scale)
+    wrapped = nb.BlockTensor(codes[2:], scales[2:], "nvfp4", global_scale=global_scale)
+    assert wrapped.global_scale.data_ptr() == global_scale.data_ptr()
     assert wrapped.codes.data_ptr() == codes[2:].data_ptr()
     assert_same_blocks(wrapped, q[2:])
 
@@ -127,6 +130,14 @@ def test_devices_do_not_mix(to_gpu, tmp_path):
             call()
 
 
+def test_the_torch_layers_say_that_they_need_the_cpu(to_gpu):
+    x = values(32, 32)
+    layer = nb.torch.Linear(nb.quantize(x, "mxfp4"))
+    for call in [layer, lambda x: nb.torch.fake_quantize(x, "mxfp4")]:
+        with pytest.raises(ValueError, match=r"nibblas\.torch runs on the CPU, not cuda:0"):
+            call(to_gpu(x))
+
+
 def test_bad_options_are_named(to_gpu):
     x = to_gpu(values(32, 32))
     with pytest.raises(ValueError, match="threads does not apply"):
@@ -152,4 +163,15 @@ def test_a_build_without_the_back_end_says_so(monkeypatch, request):
     monkeypatch.setattr(_device, "_extension", load)
     monkeypatch.setitem(sys.modules, "nibblas._cuda", None)
     with pytest.raises(ImportError, match="NIBBLAS_CUDA=ON"):
+        nb.quantize(torch.empty((2, 32), dtype=torch.float32, device="cuda"), "mxfp4")
+
+
+def test_the_real_library_refuses_other_memory(monkeypatch, emulated_streams):
+    """With no GPU, CUDA's own error comes first."""
+    from nibblas import _device
+
+    real = pytest.importorskip("nibblas._cuda")
+    monkeypatch.setattr(_device, "_extension", lambda: real)
+    message = "x is not in device memory|cudaPointerGetAttributes failed: .+"
+    with pytest.raises((ValueError, RuntimeError), match=message):
         nb.quantize(torch.empty((2, 32), dtype=torch.float32, device="cuda"), "mxfp4")

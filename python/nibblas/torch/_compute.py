@@ -16,6 +16,12 @@ from .._quantize import dequantize, quantize
 _DECODED_ELEMENTS = 1 << 21
 
 
+def threads_for(x: Tensor) -> int:
+    if x.is_cuda:
+        raise ValueError(f"nibblas.torch runs on the CPU, not {x.device}: use nibblas's functions")
+    return int(torch.get_num_threads())
+
+
 def wrap(
     codes: Tensor, scales: Tensor, global_scale: Tensor | None, format: str, k: int
 ) -> BlockTensor:
@@ -43,7 +49,7 @@ def linear(
     activation: str | None,
     out_dtype: torch.dtype | None,
 ) -> Tensor:
-    threads = torch.get_num_threads()
+    threads = threads_for(x)
     shape = product_shape(x.shape, transposed.shape[-1], activation)
     result = out = torch.empty(shape, dtype=out_dtype or x.dtype, device="cpu")
     if x.ndim != 2 and (group_sizes is not None or activations is not None):

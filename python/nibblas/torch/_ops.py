@@ -12,7 +12,7 @@ from torch.library import custom_op
 
 from .. import _core, _matmul, _quantize
 from . import _compute
-from ._compute import wrap
+from ._compute import threads_for, wrap
 
 
 def _global_shape(x: Tensor, format: str, scope: str | None) -> tuple[int, ...]:
@@ -32,7 +32,7 @@ def quantize(
 ) -> tuple[Tensor, Tensor, Tensor]:
     q = _quantize.quantize(
         x, format, rule=rule, rounding=rounding, preset=preset, global_scale=global_scope,
-        threads=torch.get_num_threads(),
+        threads=threads_for(x),
     )  # fmt: skip
     found = q.global_scale
     global_scale = x.new_empty(_global_shape(x, format, global_scope), dtype=torch.float32)
@@ -68,7 +68,7 @@ def dequantize(
 ) -> Tensor:  # fmt: skip
     q = wrap(codes, scales, global_scale, format, k)
     out = codes.new_empty(q.shape, dtype=dtype)
-    return _quantize.dequantize(q, out=out, threads=torch.get_num_threads())
+    return _quantize.dequantize(q, out=out, threads=threads_for(codes))
 
 
 @dequantize.register_fake
@@ -86,7 +86,7 @@ def matmul(
     a = wrap(a_codes, a_scales, a_global_scale, a_format, k)
     b = wrap(b_codes, b_scales, b_global_scale, b_format, k)
     out = _new_product(a_codes, b_codes, dtype)
-    return _matmul.matmul(a, b.mT, out=out, threads=torch.get_num_threads())
+    return _matmul.matmul(a, b.mT, out=out, threads=threads_for(a_codes))
 
 
 def _new_product(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
@@ -179,7 +179,7 @@ def _fake_quantize(
     x: Tensor, format: str, axis: int, rule: str | None, rounding: str | None, preset: str | None,
     global_scope: str | None,
 ) -> Tensor:  # fmt: skip
-    threads = torch.get_num_threads()
+    threads = threads_for(x)
     q = _quantize.quantize(
         x, format, axis, rule=rule, rounding=rounding, preset=preset, global_scale=global_scope,
         threads=threads,

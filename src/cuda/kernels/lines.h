@@ -1,5 +1,5 @@
-// A dense tensor and a block-scaled one of the same shape, as lines along the blocked axis. In both,
-// a line is contiguous, starts on 16 bytes and holds whole blocks.
+// A dense tensor and a block-scaled one of the same shape, as lines along the blocked axis. In
+// both, a line is contiguous, starts on 16 bytes and holds whole blocks.
 #pragma once
 
 #include "cuda/kernels/codec.h"

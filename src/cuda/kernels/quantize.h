@@ -16,6 +16,8 @@ struct Quantize : KernelShape {
   Lines lines;
   Recipe recipe;  ///< Its pointers are the host's.
   float largest_element;
+  /// Whether to encode under the MX scales that the output already holds.
+  bool keeps_scales = false;
 
   NIBBLAS_DEVICE void operator()(Thread thread) const {
     int64_t line = thread.number();
@@ -27,12 +29,12 @@ struct Quantize : KernelShape {
 
     const uint32_t own = settle(values);
     const uint32_t largest = largest_among(lanes(), own);
-    const bool poisoned = largest == kPoison;
-    const Scale scale = choose_scale(poisoned ? 0 : float_of(largest), values, at.global, k);
+    const bool poisoned = keeps_scales ? read<uint8_t>(at.scale) == kE8M0NaN : largest == kPoison;
+    const Scale scale = choose_scale(poisoned ? 0 : float_of(largest), values, at, k);
     const Codes codes = encode(values, apply(values, scale));
     if (!writes) return;
     write_codes(at.codes, codes, poisoned ? 0 : ~0U);
-    if (thread.index % lanes() != 0) return;
+    if (keeps_scales || thread.index % lanes() != 0) return;
     const DType type = lines.codec.scale_dtype;
     const uint32_t nan = type == DType::e4m3 ? 0x7F : 0xFF;
     write_scale(type, at.scale, lines.scale_half_stride, poisoned ? nan : scale.stored);
@@ -68,16 +70,17 @@ struct Quantize : KernelShape {
     return largest == kFloat32Infinity && !recipe.infinity_saturates ? kPoison : largest;
   }
 
-  NIBBLAS_DEVICE Scale choose_scale(float largest, const Values& values, const uint8_t* global_at,
+  NIBBLAS_DEVICE Scale choose_scale(float largest, const Values& values, const Lines::Place& at,
                                     int64_t k) const {
     if (lines.codec.scale_dtype == DType::hif4_scale)
       return choose_hif4(largest, values, static_cast<int>(k & 63) / 4);
     if (lines.codec.scale_dtype == DType::e8m0) {
-      const uint32_t byte = recipe.mx.scale(largest);
+      const float raised = largest > 0 && largest < recipe.min_amax ? recipe.min_amax : largest;
+      const uint32_t byte = keeps_scales ? read<uint8_t>(at.scale) : recipe.mx.scale(raised);
       const float factor = recipe.mx.factor(byte);
       return {byte, {factor, factor, factor, factor}};
     }
-    const auto global = read<float>(global_at);
+    const auto global = read<float>(at.global);
     const uint32_t byte = recipe.nvfp4.scale(largest, global);
     const float factor = recipe.scaling == Scaling::divide
                              ? Nvfp4ScaleRule::element_divisor(byte, global)
@@ -95,7 +98,8 @@ struct Quantize : KernelShape {
     const uint32_t reciprocal = bits_of(hif4::reciprocal(word));
     uint32_t fours[kCount / 4] = {};
     NIBBLAS_UNROLLED
-    for (int i = 0; i < kCount; ++i) fours[i / 4] = std::max(fours[i / 4], magnitude_bits(values[i]));
+    for (int i = 0; i < kCount; ++i)
+      fours[i / 4] = std::max(fours[i / 4], magnitude_bits(values[i]));
 
     Scale scale;
     NIBBLAS_UNROLLED
@@ -124,7 +128,8 @@ struct Quantize : KernelShape {
     };
     switch (recipe.scaling) {
       case Scaling::multiply: return each(values, scale, [](float x, float by) { return x * by; });
-      case Scaling::divide: return each(values, scale, [](float x, float by) { return x / by + 0; });
+      case Scaling::divide:
+        return each(values, scale, [](float x, float by) { return x / by + 0; });
       case Scaling::multiply_in_bfloat16:
         return each(values, scale, [=](float x, float by) {
           return signed_as(x, round_mantissa(round_mantissa(magnitude_of(x), 7) * by, 7));
@@ -195,6 +200,25 @@ struct Quantize : KernelShape {
 
   NIBBLAS_DEVICE void write_codes(uint8_t* to, const Codes& codes, uint32_t mask) const {
     lines.codec.bits == 4 ? write_packed<4>(to, codes, mask) : write_packed<8>(to, codes, mask);
+  }
+};
+
+/// A thread gives one run of MX blocks the largest of their scale bytes, for `block_size`.
+struct ShareScales : KernelShape {
+  Lines lines;
+  int run_blocks;
+  int64_t runs;  ///< In each line.
+
+  NIBBLAS_DEVICE void operator()(Thread thread) const {
+    int64_t line = thread.number();
+    const int64_t first = take_digit(line, runs) * run_blocks;
+    if (line >= lines.count) return;
+    const int64_t end = std::min(first + run_blocks, lines.length >> lines.codec.block_shift);
+    uint8_t* scales = lines.locate(line, 0).scale;
+    uint8_t largest = 0;
+    for (int64_t i = first; i < end; ++i)
+      largest = std::max(largest, read<uint8_t>(scales + lines.blocks.offset(i)));
+    for (int64_t i = first; i < end; ++i) write(scales + lines.blocks.offset(i), largest);
   }
 };
 

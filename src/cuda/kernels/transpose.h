@@ -108,11 +108,9 @@ struct Transpose : KernelShape {
                                 Words<4> (&rows)[kPerCell]) const {
     const int bytes = bytes_for(width - column);
     const int64_t offset = row * from_pitch + column * kBits / 8;
-    if (bytes == 16 && row + kPerCell <= height && from_pitch % 16 == 0 &&
-        is_aligned(matrix, 16)) {
+    if (bytes == 16 && row + kPerCell <= height && from_pitch % 16 == 0 && is_aligned(matrix, 16)) {
       NIBBLAS_UNROLLED
-      for (int i = 0; i < kPerCell; ++i)
-        rows[i] = read<Words<4>>(matrix + offset + i * from_pitch);
+      for (int i = 0; i < kPerCell; ++i) rows[i] = read<Words<4>>(matrix + offset + i * from_pitch);
       return;
     }
     NIBBLAS_UNROLLED

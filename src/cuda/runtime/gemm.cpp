@@ -9,14 +9,14 @@ namespace {
 
 constexpr uint64_t kGemmWorkspaceBytes = 32 << 20;  // what NVIDIA recommends for Hopper
 
-void check(cublasStatus_t status, std::string_view what) {
+void check_cublas(cublasStatus_t status, std::string_view what) {
   if (status != CUBLAS_STATUS_SUCCESS)
     fail<DeviceError>("{} failed: {}", what, cublasLtGetStatusString(status));
 }
 
 cublasLtHandle_t create_handle() {
   cublasLtHandle_t handle = nullptr;
-  check(cublasLtCreate(&handle), "cublasLtCreate");
+  check_cublas(cublasLtCreate(&handle), "cublasLtCreate");
   return handle;
 }
 
@@ -49,28 +49,29 @@ const void* one_in(cudaDataType_t type) {
 
 cublasLtMatmulDescOpaque_t operation_for(const GemmTypes& types) {
   cublasLtMatmulDescOpaque_t operation{};
-  check(cublasLtMatmulDescInit(&operation, types.compute, types.sums), "cublasLtMatmulDescInit");
+  check_cublas(cublasLtMatmulDescInit(&operation, types.compute, types.sums),
+               "cublasLtMatmulDescInit");
   const int32_t transposed = CUBLAS_OP_T;
-  check(cublasLtMatmulDescSetAttribute(&operation, CUBLASLT_MATMUL_DESC_TRANSA, &transposed,
-                                       sizeof transposed),
-        "cublasLtMatmulDescSetAttribute");
+  check_cublas(cublasLtMatmulDescSetAttribute(&operation, CUBLASLT_MATMUL_DESC_TRANSA, &transposed,
+                                              sizeof transposed),
+               "cublasLtMatmulDescSetAttribute");
   return operation;
 }
 
 cublasLtMatrixLayoutOpaque_t layout_for(cudaDataType_t type, int64_t rows, int64_t columns,
                                         int64_t leading) {
   cublasLtMatrixLayoutOpaque_t layout{};
-  check(cublasLtMatrixLayoutInit(&layout, type, rows, columns, leading),
-        "cublasLtMatrixLayoutInit");
+  check_cublas(cublasLtMatrixLayoutInit(&layout, type, rows, columns, leading),
+               "cublasLtMatrixLayoutInit");
   return layout;
 }
 
 cublasLtMatmulPreferenceOpaque_t search_limits() {
   cublasLtMatmulPreferenceOpaque_t preference{};
-  check(cublasLtMatmulPreferenceInit(&preference), "cublasLtMatmulPreferenceInit");
+  check_cublas(cublasLtMatmulPreferenceInit(&preference), "cublasLtMatmulPreferenceInit");
   const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-    check(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value),
-          "cublasLtMatmulPreferenceSetAttribute");
+    check_cublas(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value),
+                 "cublasLtMatmulPreferenceSetAttribute");
   };
   set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kGemmWorkspaceBytes);
   // The search would otherwise count on 256.
@@ -96,16 +97,18 @@ void run_gemm(const Gemm& gemm, Stream stream) {
   int found = 0;
   const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(handle, &operation, &a, &b, &c, &c,
                                                                &preference, 1, &best, &found);
-  if (status != CUBLAS_STATUS_SUCCESS || found == 0) {
-    fail<DeviceError>("cuBLASLt has no {} kernel for {} x {} x {}: {}", name(gemm.dtype), gemm.m,
-                      gemm.n, gemm.k, cublasLtGetStatusString(status));
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED || (status == CUBLAS_STATUS_SUCCESS && found == 0)) {
+    fail<DeviceError>("cuBLASLt has no {} kernel for {} x {} x {}", name(gemm.dtype), gemm.m,
+                      gemm.n, gemm.k);
   }
+  check_cublas(status, "cublasLtMatmulAlgoGetHeuristic");
+  check_cublas(best.state, "choosing a cuBLASLt kernel");
   const Buffer workspace = allocate(static_cast<int64_t>(best.workspaceSize), stream);
   static constexpr double kZero = 0;  // in each type
-  check(cublasLtMatmul(handle, &operation, one_in(types.sums), gemm.a, &a, gemm.b, &b, &kZero,
-                       gemm.c, &c, gemm.c, &c, &best.algo, workspace.get(), best.workspaceSize,
-                       stream),
-        "cublasLtMatmul");
+  check_cublas(
+      cublasLtMatmul(handle, &operation, one_in(types.sums), gemm.a, &a, gemm.b, &b, &kZero, gemm.c,
+                     &c, gemm.c, &c, &best.algo, workspace.get(), best.workspaceSize, stream),
+      "cublasLtMatmul");
 }
 
 }  // namespace nibblas::cuda

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -13,8 +14,17 @@ namespace nibblas::cuda::emulator {
 
 void require(bool holds, std::string_view rule);
 
-/// Requires aligned bytes inside one live allocation.
-void check_access(const void* address, int64_t bytes, int alignment);
+/// A device address is this far above its bytes, where nothing can be mapped. So host code that
+/// follows one crashes, as it would with a GPU.
+inline constexpr int64_t kDeviceOffset = int64_t{1} << 54;
+
+/// Where these bytes of the device are. They must be aligned, and inside one live allocation.
+void* access(const void* address, int64_t bytes, int alignment);
+
+/// The same for a word that may be in the running block's shared memory instead.
+uint32_t& atomic_word(uint32_t* address);
+
+inline std::span<const std::byte> shared_memory;
 
 /// Runs body(thread) for a block's threads, which may meet in shuffles and barriers.
 void run_block(int threads, const std::function<void(int)>& body);

@@ -6,11 +6,11 @@
 namespace nibblas::cuda {
 namespace {
 
-void check_matrix(const void* data, int64_t rows, int64_t columns, int64_t leading, int bytes) {
+void* checked_matrix(const void* data, int64_t rows, int64_t columns, int64_t leading, int bytes) {
   emulator::require(rows > 0 && columns > 0, "no matrix is empty");
   emulator::require(leading >= rows, "a leading dimension covers its column");
   emulator::require(leading * bytes % kAlignment == 0, "columns are as aligned as was promised");
-  emulator::check_access(data, ((columns - 1) * leading + rows) * bytes, kAlignment);
+  return emulator::access(data, ((columns - 1) * leading + rows) * bytes, kAlignment);
 }
 
 template <class Sum, class Stored, class Element>
@@ -34,12 +34,13 @@ T element_at(const void* data, int64_t at) {
 
 }  // namespace
 
-void run_gemm(const Gemm& gemm, Stream) {
-  emulator::activity.gemms.push_back(gemm);
+void run_gemm(const Gemm& asked, Stream) {
+  emulator::activity.gemms.push_back(asked);
+  Gemm gemm = asked;
   const int bytes = storage_bits(gemm.dtype) / 8;
-  check_matrix(gemm.a, gemm.k, gemm.m, gemm.lda, bytes);
-  check_matrix(gemm.b, gemm.k, gemm.n, gemm.ldb, bytes);
-  check_matrix(gemm.c, gemm.m, gemm.n, gemm.ldc, std::max(bytes, 4));
+  gemm.a = checked_matrix(gemm.a, gemm.k, gemm.m, gemm.lda, bytes);
+  gemm.b = checked_matrix(gemm.b, gemm.k, gemm.n, gemm.ldb, bytes);
+  gemm.c = checked_matrix(gemm.c, gemm.m, gemm.n, gemm.ldc, std::max(bytes, 4));
   if (gemm.dtype == DType::int8) {
     emulator::require(gemm.m % 4 == 0 && gemm.k % 4 == 0, "m and k of int8 are multiples of 4");
     return multiply<int64_t, int32_t>(

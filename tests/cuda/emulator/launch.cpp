@@ -7,16 +7,14 @@ namespace nibblas::cuda {
 
 template <class T>
 T read(const void* from) {
-  emulator::check_access(from, sizeof(T), alignof(T));
   T value;
-  std::memcpy(&value, from, sizeof value);
+  std::memcpy(&value, emulator::access(from, sizeof value, alignof(T)), sizeof value);
   return value;
 }
 
 template <class T>
 void write(void* to, const T& value) {
-  emulator::check_access(to, sizeof(T), alignof(T));
-  std::memcpy(to, &value, sizeof value);
+  std::memcpy(emulator::access(to, sizeof value, alignof(T)), &value, sizeof value);
 }
 
 /// The other kernels run faster without fibers.
@@ -33,7 +31,9 @@ void launch(const Kernel& kernel, int64_t blocks, Stream) {
     if constexpr (HasShared<Kernel>) {
       typename Kernel::Shared shared;
       std::memset(&shared, 0xFF, sizeof shared);
+      emulator::shared_memory = std::as_bytes(std::span(&shared, 1));
       emulator::run_block(Kernel::kThreads, [&](int index) { kernel({block, index}, shared); });
+      emulator::shared_memory = {};
     } else if constexpr (kShuffles<Kernel>) {
       emulator::run_block(Kernel::kThreads, [&](int index) { kernel({block, index}); });
     } else {

@@ -4,8 +4,8 @@
 #include <map>
 #include <new>
 
-#include "core/check.h"
 #include "cuda/emulator/emulator.h"
+#include "cuda/launch.h"
 
 namespace nibblas::cuda {
 namespace {
@@ -27,9 +27,16 @@ void emulator::require(bool holds, std::string_view rule) {
   std::abort();
 }
 
-void emulator::check_access(const void* address, int64_t bytes, int alignment) {
-  require(reinterpret_cast<uintptr_t>(address) % alignment == 0, "each access is aligned");
+void* emulator::access(const void* address, int64_t bytes, int alignment) {
+  require(is_aligned(address, alignment), "each access is aligned");
   require(is_allocated(address, bytes), "each access lies in one allocation");
+  return bytes_of(address) - kDeviceOffset;
+}
+
+uint32_t& emulator::atomic_word(uint32_t* address) {
+  const uintptr_t offset =
+      reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(shared_memory.data());
+  return offset < shared_memory.size() ? *address : *static_cast<uint32_t*>(access(address, 4, 4));
 }
 
 void check_on_device(const void* address, std::string_view what) {
@@ -41,28 +48,28 @@ Buffer allocate(int64_t bytes, Stream) {
   bytes = std::max<int64_t>(bytes, 1);
   void* memory = operator new(bytes, kStart);
   std::memset(memory, 0xFF, bytes);  // NaN in every type
-  const auto start = reinterpret_cast<uintptr_t>(memory);
+  uint8_t* address = bytes_of(memory) + emulator::kDeviceOffset;
+  const auto start = reinterpret_cast<uintptr_t>(address);
   allocations[start + bytes] = start;
   emulator::Activity& activity = emulator::activity;
   activity.peak_bytes = std::max(activity.peak_bytes, activity.live_bytes += bytes);
-  return {memory, [=](void* freed) {
+  return {address, [=](void*) {
             allocations.erase(start + bytes);
             emulator::activity.live_bytes -= bytes;
-            operator delete(freed, kStart);
+            operator delete(memory, kStart);
           }};
 }
 
 void fill_zeros(void* to, int64_t bytes, Stream) {
-  if (bytes == 0) return;
-  emulator::check_access(to, bytes, 1);
-  std::memset(to, 0, bytes);
+  if (bytes > 0) std::memset(emulator::access(to, bytes, 1), 0, bytes);
 }
 
 void copy_and_wait(void* to, const void* from, int64_t bytes, Stream) {
   emulator::require(!emulator::capturing, "nothing waits for a stream that is being captured");
-  emulator::require(is_allocated(to, bytes) || is_allocated(from, bytes), "a copy fits");
   ++emulator::activity.waits;
-  std::memcpy(to, from, bytes);
+  const bool uploads = is_allocated(to, 1);
+  std::memcpy(uploads ? emulator::access(to, bytes, 1) : to,
+              uploads ? from : emulator::access(from, bytes, 1), bytes);
 }
 
 bool is_capturing(Stream) { return emulator::capturing; }

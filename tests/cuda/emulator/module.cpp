@@ -1,13 +1,19 @@
-// nibblas._cuda on the emulator, with a way to get the emulator's memory.
+// nibblas._cuda on the emulator, with a way to get the emulator's memory at its host address.
 
-#include "cuda/device.h"
+#include "cuda/emulator/emulator.h"
 #include "cuda_device.h"
+
+struct EmulatedDevice : nibblas::python::CudaDevice {
+  using CudaDevice::CudaDevice;
+};
 
 NB_MODULE(_cuda_emulated, module) {
   using namespace nibblas;
-  python::CudaDevice::bind(module);
+  python::bind_device<EmulatedDevice>(module);
   module.def("allocate", [](int64_t bytes) {
     const cuda::Buffer buffer = cuda::allocate(bytes, nullptr);
-    return python::Array{{buffer.get(), DType::uint8, {bytes}}, buffer};
+    void* memory = cuda::emulator::access(buffer.get(), bytes, 1);
+    return python::Array{{memory, DType::uint8, {bytes}}, buffer};
   });
+  module.attr("device_offset") = cuda::emulator::kDeviceOffset;
 }

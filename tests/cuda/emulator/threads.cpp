@@ -127,8 +127,14 @@ void multiply_tiles(const Words<4>& a, const Words<2>& b, Floats<4>& sums) {
   sums = running->sums;
 }
 
-uint32_t atomic_add(uint32_t* to, uint32_t value) { return (*to += value) - value; }
-void atomic_max(uint32_t* to, uint32_t value) { *to = std::max(*to, value); }
+uint32_t atomic_add(uint32_t* to, uint32_t value) {
+  return (emulator::atomic_word(to) += value) - value;
+}
+
+void atomic_max(uint32_t* to, uint32_t value) {
+  uint32_t& word = emulator::atomic_word(to);
+  word = std::max(word, value);
+}
 
 uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector) {
   uint32_t result = 0;
