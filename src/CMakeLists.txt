@@ -74,6 +74,9 @@ add_library(nibblas ${nibblas_linkage}
   matmul/tile_worker.cpp
   matmul/tiling.cpp
   matmul/tuned.cpp
+  matmul/tunings/operand_kind.cpp
+  matmul/tunings/store.cpp
+  matmul/tunings/table.cpp
   matmul/values.cpp
   permute/axes.cpp
   permute/elements.cpp
@@ -124,8 +127,6 @@ add_library(nibblas ${nibblas_linkage}
   tune/chip.cpp
   tune/cpu.cpp
   tune/search.cpp
-  tune/store.cpp
-  tune/table.cpp
   tune/workload.cpp
 )
 add_library(nibblas::nibblas ALIAS nibblas)

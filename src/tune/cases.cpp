@@ -9,6 +9,7 @@
 #include "core/check.h"
 #include "core/sort.h"
 #include "io/reports.h"
+#include "matmul/tunings/operand_kind.h"
 
 namespace nibblas {
 namespace {
@@ -90,16 +91,6 @@ bool names_ascend_kernel(std::string_view text) {
   return std::ranges::any_of(
       std::array{"catlass", "ascend9", "ascendc", "gemm", "basic", "optimized", "quant", "slice"},
       [&](const char* word) { return text.find(word) != std::string_view::npos; });
-}
-
-std::array<std::string_view, 3> split_operand(std::string_view text) {
-  std::array<std::string_view, 3> parts;
-  for (int i = 0; i < 2; ++i) {
-    parts[i] = text.substr(0, text.find(':'));
-    text.remove_prefix(std::min(parts[i].size() + 1, text.size()));
-  }
-  parts[2] = text;
-  return parts;
 }
 
 TuneCase make_case(const CaseShape& shape) {

@@ -20,9 +20,6 @@ std::vector<int64_t> random_group_sizes(int64_t count, int64_t rows);
 /// Whether the text is part of the name of a CATLASS or Ascend C kernel, and of no CPU kernel.
 bool names_ascend_kernel(std::string_view text);
 
-/// The parts of "TYPE:LAYOUT:MORE". Those left out are empty.
-std::array<std::string_view, 3> split_operand(std::string_view text);
-
 struct CaseShape {
   std::string kernel;  ///< Such as "catlass_gemm_00_basic_matmul".
   std::array<std::string, 3> operands;

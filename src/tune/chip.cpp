@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "core/names.h"
 #include "core/sort.h"
+#include "matmul/tunings/operand_kind.h"
 #include "tune/cases.h"
 
 namespace nibblas {

@@ -22,8 +22,7 @@ class Workload {
   bool gives_reference(const Tiling& tiling, const Context& context) const;
 
   const TuningKey& key() const { return key_; }
-  /// The whole product, or its largest group.
-  const Problem& largest() const { return problems_.front(); }
+  /// The whole product, or its groups with the largest first.
   const std::vector<Problem>& problems() const { return problems_; }
   /// A, B and C, as in "mxfp4:row".
   const std::array<std::string, 3>& operands() const { return operands_; }

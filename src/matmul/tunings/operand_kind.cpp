@@ -1,9 +1,10 @@
-#include <mutex>
+#include "matmul/tunings/operand_kind.h"
+
+#include <algorithm>
 
 #include "core/check.h"
 #include "core/names.h"
 #include "nibblas/tuning_table.h"
-#include "tune/cases.h"
 
 namespace nibblas {
 namespace {
@@ -36,6 +37,16 @@ void set_type(std::string_view text, OperandKind& kind) {
 
 }  // namespace
 
+std::array<std::string_view, 3> split_operand(std::string_view text) {
+  std::array<std::string_view, 3> parts;
+  for (int i = 0; i < 2; ++i) {
+    parts[i] = text.substr(0, text.find(':'));
+    text.remove_prefix(std::min(parts[i].size() + 1, text.size()));
+  }
+  parts[2] = text;
+  return parts;
+}
+
 std::string to_string(const OperandKind& kind) {
   std::string_view type = kind.format ? name(*kind.format) : name(kind.dense);
   for (const DenseType& dense : kDenseTypes) {
@@ -55,31 +66,6 @@ OperandKind parse_operand_kind(std::string_view text) {
     fail("'{}': a dense or packed operand has no scale layout", text);
   kind.layout = parse_scale_layout(layout);
   return kind;
-}
-
-bool TuningTable::has_shape(int64_t m, int64_t n, int64_t k) const {
-  if (size_ == 0) return false;
-  const std::shared_lock lock(mutex_);
-  const auto first = entries_.lower_bound({.m = m, .n = n, .k = k, .groups = -1});
-  return first != entries_.end() && first->first.m == m && first->first.n == n &&
-         first->first.k == k;
-}
-
-std::optional<Tiling> TuningTable::find(const TuningKey& key) const {
-  const std::shared_lock lock(mutex_);
-  const auto found = entries_.find(key);
-  return found == entries_.end() ? std::nullopt : std::optional(found->second);
-}
-
-void TuningTable::set(const TuningKey& key, const std::optional<Tiling>& tiling) {
-  if (tiling) check_tiling(*tiling);
-  const std::scoped_lock lock(mutex_);
-  if (tiling) {
-    entries_[key] = *tiling;
-  } else {
-    entries_.erase(key);
-  }
-  size_ = std::ssize(entries_);
 }
 
 }  // namespace nibblas
