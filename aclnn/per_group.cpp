@@ -11,15 +11,37 @@ namespace {
 
 using enum DType;
 
-constexpr int64_t kGroup = 32;
+/// A row of 1 or of N elements, as a view of `shape`, which is [N] or [1, N].
+TensorView repeated_to(const Dims& shape, const Argument& row) {
+  const int64_t n = shape.back();
+  row.check_shape({{n}, {1, n}, {1}, {1, 1}});
+  Dims strides = Dims::filled(shape.size(), 0);
+  if (row.shape.back() > 1) strides.back() = row.strides.back();
+  return {row.data, row.dtype, shape, strides};
+}
 
-void plan_scale_words(const Argument& scale, const Argument& out, Steps& steps) {
-  scale.check_dtype({float32});
-  scale.check_rank(1, 2);
-  scale.check_not_empty();
+Argument float_parameter(const aclTensor* tensor, std::string_view name) {
+  const Argument parameter = input(tensor, name);
+  parameter.check_dtype({float32});
+  parameter.check_rank(1, 2);
+  parameter.check_not_empty();
+  return parameter;
+}
+
+void plan_scale_words(const Argument& scale, const aclTensor* offset_tensor, const Argument& out,
+                      Steps& steps) {
+  TensorView factors = scale;
+  std::optional<TensorView> offsets;
+  if (offset_tensor != nullptr) {
+    const Argument offset = float_parameter(offset_tensor, "offset");
+    const int64_t n = scale.shape.back();
+    const Dims shape = scale.rank() == 2 ? Dims{1, n} : Dims{n > 1 ? n : offset.shape.back()};
+    factors = repeated_to(shape, scale);
+    offsets = repeated_to(shape, offset);
+  }
   out.check_dtype({uint64, int64});
-  out.check_shape({scale.shape});
-  steps.push_back([=] { ascend::to_scale_words(scale, out); });
+  out.check_shape({factors.shape});
+  steps.push_back([=] { ascend::to_scale_words(factors, offsets, out); });
 }
 
 }  // namespace
@@ -29,10 +51,10 @@ void plan_per_group(const Argument& x1, const Argument& x2, const Argument& x2_s
   const int64_t n = x2.shape[0];
   const int64_t k = x2.shape[1];
   check_mixed_orientation(x1.is_transposed(), !x2.is_transposed());
-  if (k == 0 || k % kGroup != 0) fail("the T-CG mode needs K to be a multiple of 32, not {}", k);
+  if (k == 0 || k % kMxBlock != 0) fail("the T-CG mode needs K to be a multiple of 32, not {}", k);
   x2.check_pairs();
   x2_scale.check_dtype(kShortFloats);
-  x2_scale.check_shape({{n, k / kGroup}});
+  x2_scale.check_shape({{n, k / kMxBlock}});
   y_scale.check_dtype({uint64, int64});
   y_scale.check_shape({{1, n}});
   out.check_dtype({x2_scale.dtype});
@@ -52,8 +74,7 @@ aclnnStatus aclnnTransQuantParamV2GetWorkspaceSize(const aclTensor* scale, const
                                                    aclOpExecutor** executor) {
   return prepare(__func__, workspaceSize, executor, [&](Steps& steps) {
     check_not_null({{"scale", scale}, {"out", out}});
-    if (offset != nullptr) fail_as_unimplemented("offsets, which only the integer modes use");
-    plan_scale_words(input(scale, "scale"), output(out, "out"), steps);
+    plan_scale_words(float_parameter(scale, "scale"), offset, output(out, "out"), steps);
   });
 }
 NIBBLAS_SECOND_PHASE(aclnnTransQuantParamV2)

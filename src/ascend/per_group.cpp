@@ -1,6 +1,9 @@
+#include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "core/check.h"
+#include "core/float_mode.h"
 #include "core/views.h"
 #include "formats/traced_call.h"
 #include "nibblas/ascend_per_group.h"
@@ -65,16 +68,34 @@ Tensor scaled_weights(const PerGroupWeight& weight, const Context& context) {
   return values;
 }
 
+void add_offsets(const Tensor& offsets, std::vector<uint64_t>& words) {
+  const DefaultFloatMode float_mode;
+  const auto* offset = static_cast<const float*>(offsets.data);
+  for (uint64_t& word : words) {
+    if (std::isnan(*offset)) fail("an offset is NaN");
+    const int64_t whole = std::lrint(std::clamp(*offset++, -256.0F, 255.0F));
+    word |= static_cast<uint64_t>(whole & 0x1FF) << 37;
+  }
+}
+
 }  // namespace
 
-void to_scale_words(const TensorView& factors, const MutableTensorView& words,
-                    const Context& context) {
+void to_scale_words(const TensorView& factors, const std::optional<TensorView>& offsets,
+                    const MutableTensorView& words, const Context& context) {
   check_dtype(factors, "the factors", DType::float32, DType::float32);
   check_dtype(words, "the words", DType::uint64, DType::int64);
   const Tensor floats = copied(factors, factors.dtype, context);
   const auto* bits = static_cast<const uint32_t*>(floats.data);
   std::vector<uint64_t> packed(bits, bits + element_count(floats.shape));
   for (uint64_t& word : packed) word = (word & kFactorBits) | kWordMark;
+  if (offsets) {
+    check_dtype(*offsets, "the offsets", DType::float32, DType::float32);
+    if (offsets->shape != factors.shape) {
+      fail("the offsets have shape {}, and the factors {}", to_string(offsets->shape),
+           to_string(factors.shape));
+    }
+    add_offsets(copied(*offsets, offsets->dtype, context), packed);
+  }
   copy({packed.data(), words.dtype, floats.shape}, words, context);
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "core/memory.h"
+#include "formats/traced_call.h"
 #include "io/stored_form.h"
 #include "nibblas/recode.h"
 #include "recode/pieces.h"
@@ -41,10 +42,16 @@ TensorView float_values(const StoredTensor& piece, PieceBuffer& buffer, const Co
   return values;
 }
 
-ValueSummary summarize(const StoredTensor& tensor, const Context& context) {
+ValueSummary summarize(const StoredTensor& tensor, const Context& caller_context) {
   if (!has_float_values(tensor.spec)) {
     fail<TypeError>("'{}' is {}, which has no float32 values", tensor.name, type_name(tensor.spec));
   }
+  const TracedCall call(caller_context, [&] {
+    const TensorSpec& spec = tensor.spec;
+    return describe_operation(
+        "summarize", {{shape_of(spec), type_name(spec), stored_bytes(spec)}, {{}, "float64", 0}});
+  });
+  const Context& context = call.context();
   ValueSummary summary;
   PieceBuffer buffer;
   double squares = 0;

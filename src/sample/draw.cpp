@@ -8,6 +8,7 @@
 #include "core/parallel.h"
 #include "formats/block_views.h"
 #include "formats/matrix.h"
+#include "formats/traced_call.h"
 #include "nibblas/quantize.h"
 #include "nibblas/sample.h"
 
@@ -148,6 +149,10 @@ SampleData kind_for(Role role, SampleData data) {
 
 Random stream_for(Role role, uint64_t seed) { return Random(seed).branch(role == Role::a ? 0 : 1); }
 
+Operation describe_draw(SampleData data, const TracedTensor& drawn) {
+  return describe_operation("draw", {{drawn.shape, name(data), 0}, drawn});
+}
+
 }  // namespace
 
 std::string_view name(SampleData data) { return row_of(kKinds, data).name; }
@@ -163,9 +168,11 @@ SampleOperands draw_operands(const BlockSpec& a, const BlockSpec& b, SampleData 
 }
 
 BlockTensor draw_operand(const BlockSpec& spec, Role role, SampleData data, uint64_t seed,
-                         const Context& context) {
+                         const Context& caller_context) {
   check_matrix(spec.shape);
   BlockTensor tensor(spec);
+  const TracedCall call(caller_context, [&] { return describe_draw(data, BlockView(tensor)); });
+  const Context& context = call.context();
   if (data < SampleData::gaussian) {
     draw_codes(tensor, data, stream_for(role, seed), context);
   } else {
@@ -177,11 +184,13 @@ BlockTensor draw_operand(const BlockSpec& spec, Role role, SampleData data, uint
 }
 
 Tensor draw_operand(DType dtype, const Dims& shape, int k_axis, Role role, SampleData data,
-                    uint64_t seed, const Context& context) {
+                    uint64_t seed, const Context& caller_context) {
   check_matrix(shape);
   check_float(dtype, "a sample");
   if (dtype == DType::float16 && data == SampleData::wide) fail("wide data does not fit float16");
   Tensor tensor(dtype, shape);
+  const TracedCall call(caller_context, [&] { return describe_draw(data, TensorView(tensor)); });
+  const Context& context = call.context();
   if (data < SampleData::gaussian) {
     dequantize(draw_operand({Format::mxfp4, shape, k_axis}, role, data, seed, context), tensor,
                context);

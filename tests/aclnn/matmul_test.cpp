@@ -227,13 +227,31 @@ TEST(AclnnQuantMatmul, RefusesScalesAndOptions) {
   EXPECT_INVALID(with_offset(Data(ACL_FLOAT, {6})), "yOffset must be null");
 }
 
+TEST(AclnnTransQuantParam, PacksOffsetsInNineBits) {
+  const auto word = [](uint64_t offset) { return 0x40003F800000 | offset << 37; };
+  const Data one = Data::of(ACL_FLOAT, {1}, {0x3F800000});
+  // 2.5, -1, 1000 and -1000
+  const Data offsets = Data::of(ACL_FLOAT, {4}, {0x40200000, 0xBF800000, 0x447A0000, 0xC47A0000});
+  const Data words(ACL_UINT64, {4});
+  EXPECT_OK(RUN(TransQuantParamV2, one, offsets.padded(), words));
+  EXPECT_EQ(words.all_bits(), (std::vector{word(2), word(0x1FF), word(0xFF), word(0x100)}));
+  const Data row(ACL_INT64, {1, 4});
+  EXPECT_OK(RUN(TransQuantParamV2, Data::of(ACL_FLOAT, {1, 4}, {0x3F800000}), one, row));
+  EXPECT_EQ(row.all_bits(), std::vector(4, word(1)));
+
+  EXPECT_INVALID(RUN(TransQuantParamV2, Data(ACL_FLOAT, {3}), offsets, words), "offset has shape");
+  EXPECT_INVALID(RUN(TransQuantParamV2, Data(ACL_FLOAT, {2, 4}), offsets, row), "scale has shape");
+  EXPECT_INVALID(RUN(TransQuantParamV2, one, words, words), "offset is uint64");
+  EXPECT_INVALID(RUN(TransQuantParamV2, offsets, Data::of(ACL_FLOAT, {1}, {0x7FC00000}), words),
+                 "NaN");
+}
+
 TEST(AclnnQuantMatmul, RoundsPerGroupWeightsToE4M3) {
   const Data floats = Data::of(ACL_FLOAT, {1, 2}, {0x40001FFF, 0xBF000000});  // 2 when cut, -0.5
   const Data words(ACL_UINT64, {1, 2});
   EXPECT_OK(RUN(TransQuantParamV2, floats, nullptr, words));
   EXPECT_EQ(words.all_bits(), (std::vector<uint64_t>{0x400040000000, 0x4000BF000000}));
   EXPECT_NULL_POINTER(RUN(TransQuantParamV2, nullptr, nullptr, words), "scale");
-  EXPECT_INVALID(RUN(TransQuantParamV2, floats, floats, words), "does not implement");
   EXPECT_INVALID(RUN(TransQuantParamV2, floats, nullptr, floats), "out is float32");
 
   // The scales 1, 2, 1.0625 and 0.5 act as 1, 2, 1 and 0.5 on weights that are powers of two.

@@ -8,8 +8,11 @@ namespace {
 TEST(AscendPerGroup, RoundsWeightsToE4M3AndCutsFactors) {
   const float factor = 2.001F;  // 2 in 19 bits
   uint64_t word = 0;
-  to_scale_words({&factor, DType::float32, {1}}, {&word, DType::uint64, {1}});
+  to_scale_words({&factor, DType::float32, {1}}, {}, {&word, DType::uint64, {1}});
   EXPECT_EQ(word, 0x400040000000U);
+  const TensorView scalar(&factor, DType::float32, {});
+  EXPECT_ERROR(to_scale_words({&factor, DType::float32, {1}}, scalar, {&word, DType::uint64, {1}}),
+               ValueError, "the offsets have shape []");
 
   const std::vector<uint8_t> ones(64, 0x38);
   const std::vector<uint8_t> threes(32, 0x55);

@@ -59,7 +59,7 @@ def test_later_processes_use_the_entry_and_survive_a_damaged_one(cli, store):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"tiling": odd}))
     sample = "sample --m 48 --n 96 --k 128 --format mxfp4 --layout plain --trans-b --profile out"
     cli(sample)
-    assert read_csv("out/op_summary.csv")[0]["tiling"] == odd
+    assert read_csv("out/op_summary.csv")[-1]["tiling"] == odd
     golden = Path("output/golden.bin").read_bytes()
 
     script = (

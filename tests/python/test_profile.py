@@ -93,7 +93,9 @@ def test_ranks_share_a_folder(cli):
     [
         ("quantize x.npy --format mxfp8 --output q.safetensors", "recode"),
         ("compare x.npy x.npy", "compare"),
+        ("inspect x.npy --values", "summarize"),
         ("sample --m 64 --n 64 --k 64 --format mxfp4 --layout plain", "matmul"),
+        ("bench --m 16 --n 16 --k 64 --seconds 0", "draw"),
     ],
 )
 def test_commands_take_profile(cli, command, operator):
