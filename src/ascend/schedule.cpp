@@ -140,6 +140,7 @@ void check_groups(const Kernel& kernel) {
   if (const int64_t rows = std::reduce(groups.begin(), groups.end()); rows != p.m)
     fail("the groups have {} rows in all, and M is {}", rows, p.m);
   if (t.single_m != 0) fail("groups are dealt round-robin, so they take no single-core block");
+  if (p.trans_a || p.nz_a) fail("groups cut A along M, so it must be ND and not transposed");
 }
 
 int64_t tile_rows(const Kernel& kernel) {

@@ -66,7 +66,7 @@ class CpuTuner {
     for (const Trial& trial : found.trials) add(trial.tiling, trial.ratio);
     report.winner_id = found.winner ? static_cast<int64_t>(*found.winner) + 2 : 1;
     explain(found, report);
-    store(found.winner ? std::optional(found.trials[*found.winner].tiling) : std::nullopt, report);
+    store(found, report);
     return report;
   }
 
@@ -155,12 +155,14 @@ class CpuTuner {
                           100 * found.margin));
   }
 
-  void store(const std::optional<Tiling>& winner, TuneReport& report) const {
+  void store(const SearchResult& found, TuneReport& report) const {
     if (!options_.store) return;
     TuningTable& table = tuning_table(given_);
     const TuningKey& key = workload_.key();
-    // A search that timed nothing else says nothing against an earlier winner.
-    if (report.cases.size() == 1 && table.find(key)) return;
+    std::optional<Tiling> winner;
+    if (found.winner) winner = found.trials[*found.winner].tiling;
+    // Without a final round, a search says too little against an earlier winner.
+    if (!winner && (found.was_stopped || found.trials.empty()) && table.find(key)) return;
     table.set(key, winner);
     const std::filesystem::path folder = given_.tuning == nullptr ? tuning_folder() : "";
     if (folder.empty()) return;

@@ -212,6 +212,7 @@ TEST(AscendModel, EachGroupHasItsOwnWeightsAndTiles) {
   EXPECT_ERROR(propose(changed(whole, {{"group-sizes", "511"}})), ValueError, "511 rows in all");
   EXPECT_ERROR(predict(changed(whole, {{"group-sizes", "-1,513"}})), ValueError, "has -1 rows");
   EXPECT_ERROR(predict(changed(grouped, {{"single-core", "128x1024"}})), ValueError, "round-robin");
+  EXPECT_ERROR(predict(changed(grouped, {{"nz-a", "1"}})), ValueError, "must be ND");
 }
 
 TEST(AscendModel, Fp4WeightsUnderFp8HalveOnlyTheirTraffic) {

@@ -185,6 +185,23 @@ TEST(Tune, StopsWhenAsked) {
   EXPECT_EQ(tune({128, 128, 512}, {.seconds = 1e-9, .store = false}).cases.size(), 1U);
 }
 
+TEST(Tune, AStoppedSearchKeepsAnEarlierWinner) {
+  TuningTable table;
+  const Context context{.threads = 1, .tuning = &table};
+  // These tilings are slow, so none will win.
+  const TuneRequest request{.m = 128, .n = 128, .k = 512, .kernels = "RowMajor_16x"};
+  const Workload workload(request, {}, context);
+  table.set(workload.key(), Tiling{64, 48, 256});
+  int64_t timed = 0;
+  const TuneReport report = tune(request,
+                                 {.exhaustive = true,
+                                  .on_progress = [&](int64_t more, int64_t) { timed += more; },
+                                  .should_stop = [&] { return timed > 1; }},
+                                 context);
+  EXPECT_GT(report.cases.size(), 1U);
+  EXPECT_TRUE(table.find(workload.key()));
+}
+
 TEST(TuningStore, ConcurrentWritersLoseNothing) {
   const TemporaryFolder folder;
   const Tiling tiling{32, 64, 128, {3, 1}, 32};
