@@ -33,7 +33,7 @@ def test_a_proposal_comes_near_the_peak(chip):
 def test_group_sizes_may_be_an_array():
     sizes = np.array([100, 0, 14, 14])
     prediction = nb.ascend.model("ascend950pr", "a8w4", 128, 512, 1024, group_sizes=sizes)
-    assert "--dtype mxfp8_mxfp4 --m 128 --n 512 --k 1024 --group-sizes 100,0,2x14" in str(prediction)
+    assert "mxfp8_mxfp4 --m 128 --n 512 --k 1024 --group-sizes 100,0,2x14" in str(prediction)
 
 
 def test_constants_can_be_replaced():

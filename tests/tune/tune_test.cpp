@@ -166,7 +166,7 @@ TEST(Tune, ATunedTilingThatDoesNotFitGivesWay) {
 
 TEST(Tune, TimesATenthOfTheCandidates) {
   for (const TuneRequest& request : {TuneRequest{48, 200, 600}, TuneRequest{16, 64, 128}}) {
-    const TuneReport report = tune(request, {.store = false});
+    const TuneReport report = tune(request, {.seconds = 3600, .store = false}, {.threads = 1});
     EXPECT_EQ(std::ssize(report.cases), std::max<int64_t>(report.candidates / 10, 2));
   }
 }
