@@ -7,7 +7,7 @@
 namespace nibblas::ascend {
 namespace {
 
-const Kernel& checked(const Kernel& kernel) {
+Schedule checked_schedule(const Kernel& kernel) {
   if (const Violation broken = check(kernel.chip, kernel.problem, kernel.tiling))
     fail("{}", to_string(broken));
   check_groups(kernel);
@@ -15,12 +15,12 @@ const Kernel& checked(const Kernel& kernel) {
     fail("the model takes at most {} base tiles, and {} steps on one core", kMaxTiles,
          kMaxStepsPerCore);
   }
-  return kernel;
+  return make_schedule(kernel);
 }
 
 struct Simulation {
   explicit Simulation(const Kernel& kernel)
-      : schedule(make_schedule(checked(kernel))),
+      : schedule(checked_schedule(kernel)),
         a(kernel, side_a(kernel.problem, kernel.tiling)),
         b(kernel, side_b(kernel.problem, kernel.tiling)),
         waves(trace_traffic(kernel, schedule, a, b)) {
