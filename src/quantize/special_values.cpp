@@ -1,7 +1,6 @@
 #include "quantize/special_values.h"
 
 #include <cmath>
-#include <limits>
 
 namespace nibblas {
 
@@ -10,8 +9,8 @@ void settle_special_values(const TileState& state, const Recipe& recipe) {
   const bool down = grid.rows().blocked;
   const int64_t length = down ? tile.rows.size : grid.block();
   const int64_t step = down ? tile.pitch : 1;
-  const float replacement =
-      recipe.nan == NaNRule::becomes_zero ? 0 : std::numeric_limits<float>::infinity();
+  // Infinity times the factor 0 would be a NaN whose sign depends on the machine.
+  const float replacement = recipe.nan == NaNRule::becomes_zero ? 0 : float_of(kFloat32NaN);
   for (int64_t block = 0, count = grid.block_count(tile); block < count; ++block) {
     if (std::isfinite(buffers.largest[block])) continue;
     float* values = buffers.values + (down ? block : block * length);

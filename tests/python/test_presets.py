@@ -127,6 +127,8 @@ def test_ascend_scale_alg_3():
     np.testing.assert_array_equal(element_codes(q), codes)
     special = nb.quantize(block(np.nan, 3), "nvfp4", preset="ascend")
     assert (special.codes[0], special.scales.tolist()) == (0x77, [0x30, 0])
+    alone = nb.quantize(block(np.nan, -np.nan), "nvfp4", preset="ascend")
+    assert (alone.codes[0], alone.scales.tolist()) == (0x77, [0, 0])
 
 
 INDEX = np.arange(64)

@@ -50,7 +50,7 @@ struct Quantize : KernelShape {
 
   NIBBLAS_DEVICE int lanes() const { return (1 << lines.codec.block_shift) / kCount; }
 
-  /// Replaces any NaN. Returns the bits of the largest magnitude, or kPoison.
+  /// Makes any NaN zero or positive. Returns the bits of the largest magnitude, or kPoison.
   NIBBLAS_DEVICE uint32_t settle(Values& values) const {
     uint32_t largest = 0;
     NIBBLAS_UNROLLED
@@ -64,7 +64,7 @@ struct Quantize : KernelShape {
       if (values[i] == values[i]) {
         largest = std::max(largest, magnitude_bits(values[i]));
       } else {
-        values[i] = float_of(recipe.nan == NaNRule::becomes_zero ? 0 : kFloat32Infinity);
+        values[i] = float_of(recipe.nan == NaNRule::becomes_zero ? 0 : kFloat32NaN);
       }
     }
     return largest == kFloat32Infinity && !recipe.infinity_saturates ? kPoison : largest;
