@@ -122,9 +122,11 @@ def test_devices_do_not_mix(to_gpu, tmp_path):
         lambda: nb.pack(device_q.T),
         lambda: nb.cast(device_x, "e4m3"),
         lambda: nb.cast(nb.PackedTensor(device_q.codes, "e2m1"), "float32"),
+        lambda: nb.PermutePlan("float32", (32, 32), (1, 0))(device_x),
         lambda: nb.to_gguf(device_q),
         lambda: nb.to_nz(device_q),
         lambda: nb.save(tmp_path / "q.safetensors", {"q": device_q}),
+        lambda: nb.save(tmp_path / "x.safetensors", {"x": device_x}),
     ]:
         with pytest.raises(ValueError, match="is on cuda:0, but this call runs on the CPU"):
             call()
