@@ -48,6 +48,7 @@ add_library(nibblas ${nibblas_linkage}
   io/stored_form.cpp
   io/text_file.cpp
   matmul/bounded/direct.cpp
+  matmul/bounded/direct_integers.cpp
   matmul/bounded/integers.cpp
   matmul/bounded/method.cpp
   matmul/call.cpp

@@ -4,6 +4,7 @@
 #include "matmul/bounded/direct.h"
 #include "matmul/bounded/integers.h"
 #include "matmul/kernel_table.h"
+#include "simd/dispatch.h"
 
 namespace nibblas {
 namespace {
@@ -35,7 +36,7 @@ Compute choose_compute(Isa isa, const Matrix& a, const Matrix& b, Accumulate acc
   const KernelRow kernels = kernels_for(isa);
   if (const int largest = largest_int8(a) * largest_int8(b); largest > 0) {
     // A paired kernel sums half of each run in an int16.
-    const int half_run = IntegerExpander::run_length(a, b) / 2;
+    const int half_run = run_length(isa, Compute::int8, a, b) / 2;
     if (!kernels.integers.exact.paired || largest * half_run <= INT16_MAX) return Compute::int8;
   }
   const bool both_fit = fits_bfloat16(a) && fits_bfloat16(b);
@@ -47,9 +48,16 @@ Survey survey_for(Compute compute, const Matrix& a, const Matrix& b) {
   return {.extremes = compute != Compute::float64 && (a.format != nullptr || b.format != nullptr)};
 }
 
+int run_length(Isa isa, Compute compute, const Matrix& a, const Matrix& b) {
+  if (compute <= Compute::int8) return std::min(a.format->block_size, b.format->block_size);
+  if (compute == Compute::float64) return 2 * kBlock;
+  if (has_avx512(isa)) return 4 * kBlock;
+  // There the direct kernel applies MXFP4's scales to whole runs.
+  return a.is_mxfp4() || b.is_mxfp4() ? kBlock : 2 * kBlock;
+}
+
 bool is_direct(Isa isa, Compute compute, const Matrix& b, int64_t rows) {
-  return (compute == Compute::bfloat16 || compute == Compute::float32) &&
-         direct_height(b, rows) > 0 && isa != Isa::portable;
+  return direct_shape(isa, compute, b, rows).rows > 0;
 }
 
 }  // namespace nibblas

@@ -27,6 +27,10 @@ Compute choose_compute(Isa isa, const Matrix& a, const Matrix& b, Accumulate acc
 /// What must be known about the operands. Where extremes are sought, they are redone in float64.
 Survey survey_for(Compute compute, const Matrix& a, const Matrix& b);
 
+/// How many products a floating-point sum takes from zero before it adds them to its total. Like
+/// the compute type, it never depends on a size.
+int run_length(Isa isa, Compute compute, const Matrix& a, const Matrix& b);
+
 /// Whether `rows` rows multiply B's codes directly (bounded/direct.h).
 bool is_direct(Isa isa, Compute compute, const Matrix& b, int64_t rows);
 

@@ -6,6 +6,7 @@
 #include "matmul/plan.h"
 #include "matmul/tile_cost.h"
 #include "matmul/tile_worker.h"
+#include "simd/dispatch.h"
 
 namespace nibblas {
 namespace {
@@ -18,6 +19,11 @@ int64_t even_length(int64_t length, int64_t longest, int64_t step) {
   return piece_length(length, std::max<int64_t>(ceil_div(length, longest), 1), step);
 }
 
+/// What a K panel's length is a multiple of.
+int64_t depth_step(const Problem& problem, Isa isa) {
+  return std::max(run_length(isa, problem.compute, problem.a.matrix, problem.b.matrix), 2 * kBlock);
+}
+
 /// The largest wide tile whose expanded part of B takes `b_bytes`, within the scratch limit.
 Tiling largest_tile(const Problem& problem, Isa isa, int workers, int64_t b_bytes) {
   // A strip of A takes 12 to 17 KiB.
@@ -25,7 +31,7 @@ Tiling largest_tile(const Problem& problem, Isa isa, int workers, int64_t b_byte
   Tiling tile{
       .m = std::min<int64_t>(piece_length(problem.m(), 1, kPanelRows), 1024),
       .k = even_length(problem.k(), element_bytes == 1 ? 1088 : round_up(768 / element_bytes, 64),
-                       2 * kBlock)};
+                       depth_step(problem, isa))};
   tile.n = round_down(std::min({b_bytes / element_bytes / tile.k,
                                 piece_length(problem.n(), 1, kMicroColumns), int64_t{1024}}),
                       kMicroColumns);
@@ -82,8 +88,9 @@ Tiling choose_thin(const Problem& problem, Isa isa, int sharing, int workers) {
     pieces =
         std::max(pieces, sharing * std::min<int64_t>(problem.n() / (128 * int64_t{sharing}), 8));
   }
-  return {piece_length(problem.m(), 1, kPanelRows), piece_length(problem.n(), pieces, kPanelRows),
-          even_length(problem.k(), depth, 2 * kBlock)};
+  return {piece_length(problem.m(), 1, kPanelRows),
+          piece_length(problem.n(), pieces, has_avx512(isa) ? kMicroColumns : kPanelRows),
+          even_length(problem.k(), depth, depth_step(problem, isa))};
 }
 
 Tiling choose_by_cost(const Problem& problem, Isa isa, int sharing, int workers) {

@@ -2,7 +2,6 @@
 // those steps is the tile loop's (tile_loop.h).
 #pragma once
 
-#include <algorithm>
 #include <memory>
 #include <string_view>
 
@@ -19,7 +18,8 @@ struct Capacity {
   int64_t a_panels;  ///< Panels of the tile's rows.
   int64_t b_panels;  ///< Panels of its columns.
   int64_t sums;      ///< Micro-tiles whose sums are under way.
-  bool keeps_a;      ///< Whether A's slots outlive the packed panels that they came from.
+  bool keeps_a;  ///< Whether A's slots outlive the packed panels that they came from. Then B's do
+                 ///< not.
 };
 
 /// One of the tile's panels, and the slot that holds its current K panel.
@@ -32,6 +32,7 @@ struct KPanel {
   int blocks;
   int length;  ///< Without the padding of the last block.
   bool first;
+  bool last;
 };
 
 struct MicroTask {
@@ -40,22 +41,21 @@ struct MicroTask {
   int64_t sums;
   Range rows;
   Range columns;
+  float* out;  ///< Where the rounded sums go after the last K panel.
+  int64_t pitch;
 
   int row_count() const { return static_cast<int>(rows.size); }
   int panel_count() const { return static_cast<int>(ceil_div(columns.size, kPanelRows)); }
 };
 
-/// A micro-tile's sums among `all`: zero at first, and otherwise on their way into the cache.
+/// The sums of a micro-tile's earlier K panels, on their way into the cache, or null if it has
+/// none.
 template <class T>
-T* ready_sums(T* all, const MicroTask& task, KPanel depth) {
-  T* sums = all + task.sums * kMicroElements;
-  if (depth.first) {
-    // Kernels round the rows up to their own height.
-    const int64_t rows = task.rows.size <= 2 ? task.rows.size : round_up(task.rows.size, 8);
-    std::fill_n(sums, rows * kMicroColumns, T{0});
-  } else if (task.rows.size == kPanelRows) {
-    for (int at = 0; at < kMicroElements; at += kCacheLine / sizeof(T))
-      __builtin_prefetch(sums + at, 1);
+const T* earlier_sums(const T* sums, const MicroTask& task, KPanel depth) {
+  if (depth.first) return nullptr;
+  for (int at = 0; task.rows.size == kPanelRows && at < kMicroElements;
+       at += kCacheLine / sizeof(T)) {
+    __builtin_prefetch(sums + at, 1);
   }
   return sums;
 }
@@ -69,9 +69,6 @@ class Method {
 
   /// Takes one step of `prefetch` for each block.
   virtual void multiply(const MicroTask& task, KPanel depth, Prefetch& prefetch) = 0;
-
-  /// Follows a micro-tile's last multiply().
-  virtual void round(const MicroTask& task, float* to, int64_t pitch) = 0;
 
   /// What did the multiplications since the last call.
   virtual std::string_view take_name() = 0;

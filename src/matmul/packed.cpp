@@ -62,16 +62,21 @@ void copy_edge(const Matrix& matrix, Range rows, int64_t k, uint8_t (&to)[kRows]
 
 /// kSteps times 16 bytes of each of 16 rows become four lines each. A cache line of a row is used
 /// up at once, since rows a power of two apart push each other out of level 1.
-template <int kSteps>
+template <int kSteps, bool kHalves>
 HWY_INLINE void transpose_words(const uint8_t* from, int64_t pitch, uint8_t* to) {
+  HWY_ALIGN static constexpr uint8_t kPaired[] = {0, 1, 8,  9,  2, 3, 10, 11,
+                                                  4, 5, 12, 13, 6, 7, 14, 15};
   const Words d;
   for (int row = 0; row < kPanelRows; row += kWords) {
     NIBBLAS_UNROLL
     for (int step = 0; step < kSteps; ++step) {
       hn::Vec<Words> v[4];
       NIBBLAS_UNROLL
-      for (int i = 0; i < 4; ++i)
-        v[i] = load_blocks(d, from + (row + i) * pitch + 16 * step, 4 * pitch);
+      for (int i = 0; i < 4; ++i) {
+        const auto bytes = load_blocks(Bytes(), from + (row + i) * pitch + 16 * step, 4 * pitch);
+        v[i] = hn::BitCast(
+            d, kHalves ? hn::TableLookupBytes(bytes, hn::LoadDup128(Bytes(), kPaired)) : bytes);
+      }
       zip(d, v);
       NIBBLAS_UNROLL
       for (int i = 0; i < 4; ++i) {
@@ -81,6 +86,7 @@ HWY_INLINE void transpose_words(const uint8_t* from, int64_t pitch, uint8_t* to)
   }
 }
 
+template <bool kHalves>
 void pack_k_inner(const Matrix& matrix, Range rows, Range blocks, const PackedPanels& to) {
   const int64_t step = 128 / matrix.bits;
   const int64_t first = blocks.begin * kBlock;
@@ -94,15 +100,15 @@ void pack_k_inner(const Matrix& matrix, Range rows, Range blocks, const PackedPa
     int64_t k = first;
     const int64_t whole = lines.size == kPanelRows || lines.size == 1 ? whole_end : 0;
     for (; k + 4 * step <= whole; k += 4 * step, from += kCacheLine, out += 16 * kCacheLine) {
-      transpose_words<4>(from, pitch, out);
+      transpose_words<4, kHalves>(from, pitch, out);
     }
     for (; k + step <= whole; k += step, from += 16, out += 4 * kCacheLine) {
-      transpose_words<1>(from, pitch, out);
+      transpose_words<1, kHalves>(from, pitch, out);
     }
     for (; k < std::min(end, matrix.depth); k += step, out += 4 * kCacheLine) {
       uint8_t edge[kPanelRows][16];
       copy_edge(matrix, lines, k, edge);
-      transpose_words<1>(edge[0], 16, out);
+      transpose_words<1, kHalves>(edge[0], 16, out);
     }
     std::memset(out, 0, (end - k) / step * 4 * kCacheLine);
   }
@@ -134,17 +140,20 @@ HWY_INLINE void interleave_nibbles(const uint8_t* from, int64_t pitch, uint8_t* 
 template <int kBits>
 HWY_INLINE void interleave(const uint8_t* from, int64_t pitch, uint8_t* to) {
   constexpr int kSources = 32 / kBits;
+  const int64_t line_pitch = kBits == 8 ? 4 * pitch : pitch;
+  const int64_t source_pitch = kBits == 8 ? pitch : 4 * pitch;
   const hn::CappedTag<hwy::UnsignedFromSize<kBits / 8>, kPanelRows> d;
   const hn::Repartition<uint8_t, decltype(d)> d8;
   NIBBLAS_UNROLL
   for (size_t at = 0; at < kPanelRows * 8 / kSources; at += hn::MaxLanes(d)) {
-    const uint8_t* first = from + at / kPanelRows * kSources * pitch + at % kPanelRows * kBits / 8;
+    const uint8_t* first = from + at / kPanelRows * line_pitch + at % kPanelRows * kBits / 8;
     if constexpr (kSources == 1) {
       hn::Store(hn::LoadU(d8, first), d8, to + 4 * at);
     } else {
       hn::Vec<decltype(d)> v[kSources];
       NIBBLAS_UNROLL
-      for (int i = 0; i < kSources; ++i) v[i] = hn::BitCast(d, hn::LoadU(d8, first + i * pitch));
+      for (int i = 0; i < kSources; ++i)
+        v[i] = hn::BitCast(d, hn::LoadU(d8, first + i * source_pitch));
       zip(d, v);
       NIBBLAS_UNROLL
       for (int i = 0; i < kSources; ++i) store_blocks(v[i], d, to + 4 * at + 16 * i, 16 * kSources);
@@ -248,11 +257,12 @@ void pack_scales(const Matrix& matrix, Range rows, Range blocks, uint8_t* to) {
 }
 
 void pack_panels(const Matrix& matrix, Range rows, Range blocks, const PackedPanels& to) {
-  const auto pack = !matrix.is_k_outer() ? pack_k_inner
-                    : matrix.bits == 4   ? pack_k_outer<4>
-                    : matrix.bits == 8   ? pack_k_outer<8>
-                    : matrix.bits == 16  ? pack_k_outer<16>
-                                         : pack_k_outer<32>;
+  const auto pack = !matrix.is_k_outer()
+                        ? (matrix.bits == 16 ? pack_k_inner<true> : pack_k_inner<false>)
+                    : matrix.bits == 4  ? pack_k_outer<4>
+                    : matrix.bits == 8  ? pack_k_outer<8>
+                    : matrix.bits == 16 ? pack_k_outer<16>
+                                        : pack_k_outer<32>;
   pack(matrix, rows, blocks, to);
   for (int64_t panel = 0; matrix.format != nullptr && panel * kPanelRows < rows.size; ++panel) {
     pack_scales(matrix, rows.piece(panel, kPanelRows), blocks, to.from(panel, 0).scales);

@@ -7,8 +7,9 @@
 //             hif4   [panel][pair of blocks][16 rows] uint32
 //   flags     [panel]
 //
-// Padding is zero elements, or in a panel of one row, copies of it. The survey (survey.h) fills the
-// flags, and may give an MX block that adds nothing to a sum the scale byte kNoScale.
+// The 16-bit types differ: of each 8 values, line j holds j and j + 4, as the bfloat16 kernel reads
+// them. Padding is zero elements, or in a panel of one row, copies of it. The survey (survey.h)
+// fills the flags, and may give an MX block that adds nothing to a sum the scale byte kNoScale.
 #pragma once
 
 #include <cstdint>

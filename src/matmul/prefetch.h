@@ -29,8 +29,15 @@ class Prefetch {
     rate_ = steps > 0 ? (pieces_ * kOne + steps - 1) / steps : 0;
   }
 
-  [[gnu::always_inline]] void step(int64_t count = 1) {
-    for (due_ += count * rate_; due_ > 0 && pieces_ > 0; due_ -= kOne, --pieces_) {
+  [[gnu::always_inline]] void step(int64_t count = 1) { advance(count * rate_); }
+
+  /// What to give advance() for a fraction of a step.
+  [[gnu::always_inline]] int64_t steps(int64_t numerator, int64_t denominator) const {
+    return rate_ > 0 ? (numerator * rate_ + denominator - 1) / denominator : 0;
+  }
+
+  [[gnu::always_inline]] void advance(int64_t amount) {
+    for (due_ += amount; due_ > 0 && pieces_ > 0; due_ -= kOne, --pieces_) {
       for (int at = 0; at < kPieceBytes; at += 64) {
         __builtin_prefetch(__builtin_bit_cast(const void*, address_ + at), 0, 2);
       }

@@ -14,101 +14,10 @@
 #include <hwy/highway.h>
 
 #include "formats/code_table.h"
-#include "formats/scale_rules.h"
-#include "matmul/packed.h"
-#include "simd/dense-inl.h"
-#include "simd/minifloat-inl.h"
-#include "simd/unroll.h"
+#include "matmul/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nibblas::HWY_NAMESPACE {
-
-using Words = hn::ScalableTag<uint32_t>;
-using WordVec = hn::Vec<Words>;
-using FloatVec = hn::Vec<Floats>;
-inline constexpr int kRowLanes = hn::MaxLanes(Words());
-inline constexpr int kGroups = kBlock / 8;
-
-HWY_INLINE WordVec as_words(auto v) { return hn::BitCast(Words(), v); }
-HWY_INLINE FloatVec as_floats(auto v) { return hn::BitCast(Floats(), v); }
-HWY_INLINE WordVec splat(uint32_t word) { return hn::Set(Words(), word); }
-
-/// The low halves of each lane of `low`, and the high halves of `high`.
-HWY_INLINE WordVec join_halves(WordVec low, WordVec high) {
-  return as_words(hn::OddEven(hn::BitCast(Halves(), high), hn::BitCast(Halves(), low)));
-}
-
-HWY_INLINE FloatVec first_of(WordVec pairs) { return as_floats(hn::ShiftLeft<16>(pairs)); }
-HWY_INLINE FloatVec second_of(WordVec pairs) {
-  return as_floats(hn::And(pairs, splat(0xFFFF0000)));
-}
-
-/// Both must be bfloat16 values.
-HWY_INLINE WordVec pair_of(FloatVec first, FloatVec second) {
-  return join_halves(hn::ShiftRight<16>(as_words(first)), as_words(second));
-}
-
-/// Looks up the low nibble of each byte, or the high one.
-HWY_INLINE hn::Vec<Bytes> look_up_nibbles(hn::Vec<Bytes> table, WordVec codes, bool high) {
-  const WordVec index = hn::And(high ? hn::ShiftRight<4>(codes) : codes, splat(0x0F0F0F0F));
-  return hn::TableLookupBytes(table, hn::BitCast(Bytes(), index));
-}
-
-/// One vector of rows in one block of a panel.
-struct BlockLanes {
-  const PackedPanels& panel;
-  int64_t block;
-  int lane;
-
-  HWY_INLINE BlockLanes moved(int blocks, int vectors) const {
-    return {panel, block + blocks, lane + vectors * kRowLanes};
-  }
-
-  template <int kBits>
-  HWY_INLINE WordVec line(int index) const {
-    return hn::Load(Words(), panel.lines() + (block * kBits + index) * kPanelRows + lane);
-  }
-
-  HWY_INLINE WordVec scale_bytes(int64_t index) const {
-    return hn::PromoteTo(
-        Words(), hn::LoadU(hn::Rebind<uint8_t, Words>(), panel.scales + index * kPanelRows + lane));
-  }
-
-  /// 0 for kNoScale, and for byte 0, under which all that is not zero is extreme.
-  HWY_INLINE FloatVec mx_scale() const {
-    const WordVec byte = scale_bytes(block);
-    return as_floats(hn::IfThenZeroElse(hn::Eq(byte, splat(kNoScale)), hn::ShiftLeft<23>(byte)));
-  }
-
-  /// As Minifloat::decode_magnitude, with the sign. The survey deals with NaN.
-  HWY_INLINE FloatVec nvfp4_scale(int half) const {
-    const WordVec byte = scale_bytes(2 * block + half);
-    const FloatVec as_normal = as_floats(
-        hn::Add(hn::ShiftLeft<20>(hn::And(byte, splat(0x7F))), splat((127 - kE4M3.bias) << 23)));
-    const FloatVec as_subnormal =
-        hn::Sub(hn::Add(as_normal, as_normal), hn::Set(Floats(), 0x1p-6F));
-    return hn::CopySignToAbs(hn::Min(as_normal, as_subnormal), as_floats(hn::ShiftLeft<24>(byte)));
-  }
-
-  HWY_INLINE WordVec hif4_word() const {
-    const auto* words = reinterpret_cast<const uint32_t*>(panel.scales);
-    return hn::Load(Words(), words + (block >> 1) * kPanelRows + lane);
-  }
-
-  HWY_INLINE FloatVec hif4_base() const {
-    const WordVec byte = hn::And(hif4_word(), splat(0xFF));
-    return as_floats(hn::ShiftLeft<21>(hn::Add(byte, splat(hif4::kRebias))));
-  }
-
-  /// How often each half of a group is doubled, in the two halves of the lane.
-  HWY_INLINE WordVec hif4_doublings(int group) const {
-    const int eight = static_cast<int>(block & 1) * kGroups + group;
-    const WordVec both = hn::And(hn::ShiftRightSame(hif4_word(), 8 + eight), splat(1));
-    const WordVec fours = hn::ShiftRightSame(hif4_word(), 16 + 2 * eight);
-    const WordVec each = hn::And(join_halves(fours, hn::ShiftLeft<15>(fours)), splat(0x10001));
-    return hn::Add(each, hn::Or(both, hn::ShiftLeft<16>(both)));
-  }
-};
 
 /// Gives a reader of pairs its floats.
 template <class Reader>
@@ -138,19 +47,53 @@ class NibbleReader : public ReadsPairs<NibbleReader> {
 
 #if HWY_TARGET == HWY_AVX3
   explicit NibbleReader(const Matrix& kind)
-      : table_(_mm512_loadu_si512(code_table(kind.dtype).bfloat16)) {}
+      : table_(_mm512_loadu_si512(code_table(kind.dtype).bfloat16)) {
+    const auto is_not_zero = _mm512_test_epi16_mask(table_, _mm512_set1_epi16(0x7FFF));
+    raised_ = _mm512_maskz_add_epi16(is_not_zero, table_, _mm512_set1_epi16(kRaise << 7));
+  }
 
-  // The lookup reads five bits, and the table repeats after 16 codes.
   HWY_INLINE void pairs(const BlockLanes& at, int group, WordVec (&to)[4]) const {
+    NIBBLAS_UNROLL
+    for (int i = 0; i < 4; ++i) to[i] = WordVec{look_up(table_, at.line<4>(group), i)};
+  }
+
+  // A block's scale is one subtraction from the exponents of values that start 2^kRaise too large.
+  // It saturates, so zero stays zero. Only extreme rows have scales that this gets wrong.
+
+  template <bool kPairs>
+  static HWY_INLINE WordVec lowering(const BlockLanes& at) {
+    const WordVec steps =
+        as_words(hn::SaturatedSub(hn::BitCast(Halves(), splat(kE8M0Bias + kRaise)),
+                                  hn::BitCast(Halves(), at.scale_bytes(at.block))));
+    const WordVec high = hn::ShiftLeft<23>(steps);
+    return kPairs ? hn::Or(high, hn::ShiftLeft<7>(steps)) : high;
+  }
+
+  template <bool kPairs>
+  HWY_INLINE void scaled(const BlockLanes& at, int group, WordVec lowering,
+                         FloatVec (&to)[kPairs ? 4 : 8]) const {
+    const __m512i floats =
+        _mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm512_castsi512_si256(raised_)), 16);
     const WordVec codes = at.line<4>(group);
     NIBBLAS_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      to[i] = WordVec{_mm512_permutexvar_epi16(_mm512_srli_epi32(codes.raw, 4 * i), table_)};
+    for (int i = 0; i < (kPairs ? 4 : 8); ++i) {
+      const __m512i values =
+          kPairs ? look_up(raised_, codes, i)
+                 : _mm512_permutexvar_epi32(_mm512_srli_epi32(codes.raw, 4 * i), floats);
+      to[i] = as_floats(WordVec{_mm512_subs_epu16(values, lowering.raw)});
     }
   }
 
  private:
+  static constexpr int kRaise = 60;
+
+  // The lookup reads five bits, and the table repeats after 16 codes.
+  static HWY_INLINE __m512i look_up(__m512i table, WordVec codes, int nibble) {
+    return _mm512_permutexvar_epi16(_mm512_srli_epi32(codes.raw, 4 * nibble), table);
+  }
+
   __m512i table_;
+  __m512i raised_;
 #else
   explicit NibbleReader(const Matrix& kind)
       : table_(code_table(kind.dtype).low, code_table(kind.dtype).high) {}
@@ -251,26 +194,13 @@ struct Int8Reader : ReadsFloats<Int8Reader> {
   }
 };
 
-struct Bfloat16Reader {
+struct Bfloat16Reader : ReadsPairs<Bfloat16Reader> {
   static constexpr bool kMx = false;
   explicit Bfloat16Reader(const Matrix&) {}
 
-  HWY_INLINE void floats(const BlockLanes& at, int group, FloatVec (&to)[8]) const {
-    NIBBLAS_UNROLL
-    for (int i = 0; i < 8; ++i) {
-      const WordVec two = at.line<16>(4 * group + i / 2);
-      to[i] = i % 2 == 0 ? first_of(two) : second_of(two);
-    }
-  }
-
   HWY_INLINE void pairs(const BlockLanes& at, int group, WordVec (&to)[4]) const {
     NIBBLAS_UNROLL
-    for (int i = 0; i < 2; ++i) {
-      const WordVec first = at.line<16>(4 * group + i);
-      const WordVec second = at.line<16>(4 * group + i + 2);
-      to[2 * i] = join_halves(first, hn::ShiftLeft<16>(second));
-      to[2 * i + 1] = join_halves(hn::ShiftRight<16>(first), second);
-    }
+    for (int i = 0; i < 4; ++i) to[i] = at.line<16>(4 * group + i);
   }
 };
 
@@ -286,8 +216,8 @@ struct Float16Reader : ReadsFloats<Float16Reader> {
           at.panel.lines() + (at.block * 16 + 4 * group + i) * kPanelRows + at.lane);
       const FloatVec low = load_floats<DType::float16>(Floats(), line);
       const FloatVec high = load_floats<DType::float16>(Floats(), line + kHalf);
-      to[2 * i] = hn::ConcatEven(Floats(), high, low);
-      to[2 * i + 1] = hn::ConcatOdd(Floats(), high, low);
+      to[i] = hn::ConcatEven(Floats(), high, low);
+      to[i + 4] = hn::ConcatOdd(Floats(), high, low);
     }
   }
 };
@@ -302,11 +232,27 @@ struct Float32Reader : ReadsFloats<Float32Reader> {
   }
 };
 
+template <class Reader>
+inline constexpr bool kScalesItself =
+    HWY_TARGET == HWY_AVX3 && std::is_same_v<Reader, NibbleReader>;
+
+/// What read_lines() needs of a block's MX scale.
+template <bool kPairs, class Reader>
+HWY_INLINE FloatVec block_scale(const BlockLanes& at) {
+  if constexpr (kScalesItself<Reader>) {
+    return as_floats(Reader::template lowering<kPairs>(at));
+  } else {
+    return Reader::kMx ? at.mx_scale() : hn::Zero(Floats());
+  }
+}
+
 /// One group as lines of the float32 or the bfloat16 layout, with all its scale.
 template <bool kPairs, class Reader>
 HWY_INLINE void read_lines(const Reader& reader, const BlockLanes& at, int group, FloatVec mx_scale,
                            FloatVec (&to)[kPairs ? 4 : 8]) {
-  if constexpr (kPairs && !Reader::kMx) {
+  if constexpr (kScalesItself<Reader>) {
+    reader.template scaled<kPairs>(at, group, as_words(mx_scale), to);
+  } else if constexpr (kPairs && !Reader::kMx) {
     WordVec pairs[4];
     reader.pairs(at, group, pairs);
     NIBBLAS_UNROLL

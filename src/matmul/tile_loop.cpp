@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "matmul/bounded/direct.h"
+
 namespace nibblas {
 namespace {
 
@@ -10,6 +12,12 @@ constexpr int64_t kThinSlabBits = 16384;   // of each row of B: long reads, and 
 constexpr int64_t kHeldBytes = 768 << 10;  // of expanded A
 
 int64_t panels_in(Range range) { return ceil_div(range.size, kPanelRows); }
+
+/// A K panel ends where a run does, so that it has no effect on the result.
+int64_t whole_runs(int64_t depth, const Problem& problem, Isa isa) {
+  if (depth >= problem.k()) return depth;
+  return round_up(depth, run_length(isa, problem.compute, problem.a.matrix, problem.b.matrix));
+}
 
 void prefetch_output(const Epilogue& epilogue, Range rows, Range columns) {
   const Plane<uint8_t>& out = epilogue.out;
@@ -46,7 +54,7 @@ TileLoop::TileLoop(const Problem& problem, const Tiling& tiling, Isa isa, Arena&
       survey_(survey_for(problem.compute, problem.a.matrix, problem.b.matrix)),
       thin_(tiling.m <= kThinRows),
       all_blocks_{0, blocks_of(problem.a.matrix)},
-      panel_blocks_(tiling.k / kBlock),
+      panel_blocks_(whole_runs(tiling.k, problem, isa) / kBlock),
       group_columns_(tiling.micro_n),
       chunk_columns_(tiling.n),
       slab_blocks_(panel_blocks_),
@@ -57,7 +65,7 @@ TileLoop::TileLoop(const Problem& problem, const Tiling& tiling, Isa isa, Arena&
   if (thin_) plan_thin_slabs(tiling);
   pitch_ = chunk_columns_;
   a_packed_ = PackedPanels::take(arena, problem.a.matrix, band_rows_, panel_blocks_);
-  b_packed_ = PackedPanels::take(arena, problem.b.matrix, chunk_columns_, slab_blocks_);
+  b_packed_ = PackedPanels::take(arena, problem.b.matrix, chunk_columns_, panel_blocks_);
   const Capacity room = capacity(tiling);
   a_flags_ = arena.take<RowFlags>(room.a_panels);
   b_flags_ = arena.take<RowFlags>(room.b_panels);
@@ -69,11 +77,12 @@ TileLoop::TileLoop(const Problem& problem, const Tiling& tiling, Isa isa, Arena&
 }
 
 void TileLoop::plan_thin_slabs(const Tiling& tiling) {
-  const bool direct = is_direct(isa_, problem_.compute, problem_.b.matrix, problem_.m());
+  const DirectShape shape = direct_shape(isa_, problem_.compute, problem_.b.matrix, problem_.m());
+  const bool direct = shape.rows > 0;
   const auto whole = [&](int64_t most, int64_t step) {
     return std::max(std::min(round_down(most, step), round_up(all_blocks_.size, step)), step);
   };
-  if (direct) group_columns_ = kPanelRows;
+  if (direct) group_columns_ = int64_t{shape.panels} * kPanelRows;
   if (!problem_.b.is_k_outer()) {
     chunk_columns_ = std::min(chunk_columns_, group_columns_);
     slab_blocks_ = whole(kThinSlabBits / problem_.b.matrix.bits / kBlock, panel_blocks_);
@@ -161,8 +170,14 @@ void TileLoop::multiply_strip(Range rows, int64_t strip, Range columns, Range bl
     if (blocks.end() == all_blocks_.size) {
       prefetch_output(problem_.epilogue, rows, columns.piece(group, group_columns_));
     }
-    multiply({{strip, 0}, {panel, panel}, sums, rows, columns.piece(group, group_columns_)}, blocks,
-             values_ + group * group_columns_, prefetch);
+    method_->multiply({{strip, 0},
+                       {panel, panel},
+                       sums,
+                       rows,
+                       columns.piece(group, group_columns_),
+                       values_ + group * group_columns_,
+                       pitch_},
+                      k_panel(blocks), prefetch);
   }
 }
 
@@ -174,9 +189,8 @@ void TileLoop::run_thin(Range rows, Range columns, const Sink& sink, SpanTimer& 
       const Range blocks = all_blocks_.piece(slab, slab_blocks_);
       hold_a(rows, round_down(blocks.begin, window_blocks_));
       timer.lap(Stage::pack, "a");
-      const PackedPanels b = problem_.b.slab(isa_, survey_, part, blocks, b_packed_);
       const Range next = slab + 1 < slabs ? part : columns.piece(chunk + 1, chunk_columns_);
-      multiply_slab(rows, part, blocks, b,
+      multiply_slab(rows, part, blocks,
                     problem_.b.prefetch(next, all_blocks_.piece((slab + 1) % slabs, slab_blocks_)),
                     timer);
     }
@@ -199,25 +213,32 @@ void TileLoop::hold_a(Range rows, int64_t first_block) {
   held_block_ = first_block;
 }
 
-void TileLoop::multiply_slab(Range rows, Range columns, Range slab, const PackedPanels& b,
-                             Prefetch prefetch, SpanTimer& timer) {
+void TileLoop::multiply_slab(Range rows, Range columns, Range slab, Prefetch prefetch,
+                             SpanTimer& timer) {
   const int64_t strips = panels_in(rows);
   const int64_t groups = ceil_div(columns.size, group_columns_);
   const int64_t first_slot = (slab.begin - held_block_) / panel_blocks_ * strips;
   prefetch.spread_over(groups * strips * slab.size);
-  for (int64_t group = 0; group < groups; ++group) {
-    const Range part = columns.piece(group, group_columns_);
-    const int64_t panel = group * group_columns_ / kPanelRows;
-    for (int64_t index = 0; index * panel_blocks_ < slab.size; ++index) {
-      const Range blocks = slab.piece(index, panel_blocks_);
+  for (int64_t index = 0; index * panel_blocks_ < slab.size; ++index) {
+    const Range blocks = slab.piece(index, panel_blocks_);
+    const PackedPanels b = problem_.b.slab(isa_, survey_, columns, blocks, b_packed_);
+    for (int64_t group = 0; group < groups; ++group) {
+      const Range part = columns.piece(group, group_columns_);
+      const int64_t panel = group * group_columns_ / kPanelRows;
       for (int64_t i = 0; i < panels_in(part); ++i) {
-        expand(Side::right, b.from(panel + i, blocks.begin - slab.begin), blocks, {panel + i, i});
+        expand(Side::right, b.from(panel + i, 0), blocks, {panel + i, i});
       }
       timer.lap(Stage::pack, "b");
       for (int64_t strip = 0; strip < strips; ++strip) {
         const Place a{strip, first_slot + index * strips + strip};
-        multiply({a, {panel, 0}, group * strips + strip, rows.piece(strip, kPanelRows), part},
-                 blocks, values_ + (strip * pitch_ + panel) * kPanelRows, prefetch);
+        method_->multiply({a,
+                           {panel, 0},
+                           group * strips + strip,
+                           rows.piece(strip, kPanelRows),
+                           part,
+                           values_ + (strip * pitch_ + panel) * kPanelRows,
+                           pitch_},
+                          k_panel(blocks), prefetch);
       }
       timer.lap(Stage::multiply, method_->take_name());
     }
@@ -226,7 +247,8 @@ void TileLoop::multiply_slab(Range rows, Range columns, Range slab, const Packed
 
 KPanel TileLoop::k_panel(Range blocks) const {
   const int64_t length = std::min(blocks.size * kBlock, problem_.k() - blocks.begin * kBlock);
-  return {static_cast<int>(blocks.size), static_cast<int>(length), blocks.begin == 0};
+  return {static_cast<int>(blocks.size), static_cast<int>(length), blocks.begin == 0,
+          blocks.end() == all_blocks_.size};
 }
 
 void TileLoop::expand(Side side, const PackedPanels& from, Range blocks, Place to) {
@@ -234,11 +256,6 @@ void TileLoop::expand(Side side, const PackedPanels& from, Range blocks, Place t
   if (blocks.begin == 0) flags = {};
   flags.include(*from.flags);
   method_->expand(side, from, k_panel(blocks), to);
-}
-
-void TileLoop::multiply(const MicroTask& task, Range blocks, float* out, Prefetch& prefetch) {
-  method_->multiply(task, k_panel(blocks), prefetch);
-  if (blocks.end() == all_blocks_.size) method_->round(task, out, pitch_);
 }
 
 void TileLoop::finish(Range rows, const RowFlags* row_flags, Range columns, const Sink& sink) {

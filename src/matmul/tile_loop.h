@@ -39,12 +39,10 @@ class TileLoop {
 
   void run_thin(Range rows, Range columns, const Sink& sink, SpanTimer& timer);
   void hold_a(Range rows, int64_t first_block);
-  void multiply_slab(Range rows, Range columns, Range slab, const PackedPanels& b,
-                     Prefetch prefetch, SpanTimer& timer);
+  void multiply_slab(Range rows, Range columns, Range slab, Prefetch prefetch, SpanTimer& timer);
 
   KPanel k_panel(Range blocks) const;
   void expand(Side side, const PackedPanels& from, Range blocks, Place to);
-  void multiply(const MicroTask& task, Range blocks, float* out, Prefetch& prefetch);
   void finish(Range rows, const RowFlags* row_flags, Range columns, const Sink& sink);
 
   const Problem& problem_;
@@ -54,7 +52,7 @@ class TileLoop {
   const Range all_blocks_;
   const int64_t panel_blocks_;  // in a K panel
   int64_t group_columns_;       // of a micro-tile
-  int64_t chunk_columns_;       // B is packed a slab at a time: this many columns,
+  int64_t chunk_columns_;       // B is fetched a slab at a time: this many columns,
   int64_t slab_blocks_;         // and this many blocks
   int64_t window_blocks_;       // how much of K a thin tile holds of A
   int64_t band_rows_;           // A is packed this many rows at a time

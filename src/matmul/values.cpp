@@ -26,7 +26,7 @@ void expand(const Matrix& kind, const PackedPanels& packed, int blocks, void* to
   for (int64_t block = 0; block < blocks; ++block) {
     for (int lane = 0; lane < kPanelRows; lane += kRowLanes) {
       const BlockLanes at{from, block, lane};
-      const FloatVec scale = Reader::kMx ? at.mx_scale() : hn::Zero(Floats());
+      const FloatVec scale = block_scale<kPairs, Reader>(at);
       float* out = static_cast<float*>(to) + block * kGroups * kLines * kPanelRows + lane;
       for (int group = 0; group < kGroups; ++group, out += kLines * kPanelRows) {
         FloatVec lines[kLines];

@@ -97,16 +97,18 @@ class DigitKernel {
 
  private:
   static void arrange(const DirectKernel& kernel, const Matrix& b_kind, const uint32_t* lines,
-                      void* to) {
-    for (int row = 0; row < kernel.rows; ++row) {
-      DigitBlock& block = static_cast<DigitBlock*>(to)[row];
-      FloatVec values[kGroups];
-      for (int group = 0; group < kGroups; ++group) {
-        const auto column = hn::ShiftLeft<4>(hn::Iota(Ints(), 8 * group));
-        values[group] = as_floats(hn::GatherIndex(Words(), lines + row, column));
-        hn::StoreU(values[group], Floats(), block.values + 8 * group);
+                      int count, void* to) {
+    auto* block = static_cast<DigitBlock*>(to);
+    for (int line = 0; line < count; line += kBlock) {
+      for (int row = 0; row < kernel.rows; ++row, ++block) {
+        FloatVec values[kGroups];
+        for (int group = 0; group < kGroups; ++group) {
+          const auto column = hn::ShiftLeft<4>(hn::Iota(Ints(), line + 8 * group));
+          values[group] = as_floats(hn::GatherIndex(Words(), lines + row, column));
+          hn::StoreU(values[group], Floats(), block->values + 8 * group);
+        }
+        split_into_digits(b_kind.format->element, values, *block);
       }
-      split_into_digits(b_kind.format->element, values, block);
     }
   }
 
@@ -118,7 +120,7 @@ class DigitKernel {
     const auto* a = static_cast<const DigitBlock*>(tile.a);
     for (int block = 0; block < tile.blocks; ++block) {
       prefetch.step();
-      const BlockLanes at{tile.b, block, 0};
+      const BlockLanes at{tile.b[0], block, 0};
       for (int64_t row = 0; row < tile.rows; ++row, ++a) {
         float* totals = sums + row * kMicroColumns;
         if (a->count == 2) {
@@ -126,7 +128,7 @@ class DigitKernel {
         } else if (a->count == kMostDigits) {
           add_block<kMostDigits>(*a, table, at, totals);
         } else {
-          FloatKernel::template add_runs<1>(a->values, reader, at, 1, totals);
+          FloatKernel::template add_runs<1>(a->values, reader, at, 1, totals, [](int) {});
         }
       }
     }

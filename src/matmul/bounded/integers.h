@@ -16,9 +16,6 @@ class IntegerExpander {
  public:
   IntegerExpander(Isa isa, const ExactKernel& dot, const Matrix& a, const Matrix& b, Side side);
 
-  /// The length of the runs for this pair.
-  static int run_length(const Matrix& a, const Matrix& b);
-
   void operator()(const PackedPanels& from, int blocks, void* to) const {
     expand_(*this, from, blocks, static_cast<uint32_t*>(to));
   }

@@ -34,8 +34,8 @@ HWY_INLINE V powers_of_two(const uint8_t* bytes, int exponent) {
 }
 
 /// kBlocks is known here so that a column's powers of two stay in registers down the rows.
-template <int kBlocks, bool kStart, bool kBounded>
-void add_blocks(const ScaledDots terms, const MicroSums to) {
+template <int kBlocks, bool kStart, bool kBounded, bool kRounds = false>
+void add_blocks(const ScaledDots terms, const MicroSums to, float* out, int64_t pitch) {
   constexpr int kVectors = 2;
   HWY_ALIGN double a_powers[kBlocks * kPanelRows];
   for (int i = 0; i < kBlocks * kPanelRows; i += kLanes) {
@@ -62,7 +62,11 @@ void add_blocks(const ScaledDots terms, const MicroSums to) {
                            hn::Set(d, a_powers[block * kPanelRows + row]), sum);
           squares = hn::MulAdd(sum, sum, squares);
         }
-        hn::Store(sum, d, to.sums + at);
+        if constexpr (kRounds) {
+          hn::Store(hn::DemoteTo(df, sum), df, out + row * pitch + column + vector * kLanes);
+        } else {
+          hn::Store(sum, d, to.sums + at);
+        }
         if constexpr (kBounded) hn::Store(squares, d, to.squares + at);
       }
     }
@@ -71,7 +75,14 @@ void add_blocks(const ScaledDots terms, const MicroSums to) {
 
 template <int kBlocks, bool kBounded>
 void add_blocks(const ScaledDots& terms, bool start, const MicroSums& to) {
-  (start ? add_blocks<kBlocks, true, kBounded> : add_blocks<kBlocks, false, kBounded>)(terms, to);
+  (start ? add_blocks<kBlocks, true, kBounded> : add_blocks<kBlocks, false, kBounded>)(terms, to,
+                                                                                       nullptr, 0);
+}
+
+void add_and_round(const ScaledDots& terms, bool start, const MicroSums& from, float* out,
+                   int64_t pitch) {
+  (start ? add_blocks<1, true, false, true> : add_blocks<1, false, false, true>)(terms, from, out,
+                                                                                 pitch);
 }
 
 void accumulate(const ScaledDots& terms, bool start, const MicroSums& to) {
@@ -127,6 +138,11 @@ namespace nibblas {
 
 void accumulate(Isa isa, const ScaledDots& terms, bool start, const MicroSums& to) {
   NIBBLAS_DISPATCH(isa, accumulate)(terms, start, to);
+}
+
+void add_and_round(Isa isa, const ScaledDots& terms, bool start, const MicroSums& from, float* out,
+                   int64_t pitch) {
+  NIBBLAS_DISPATCH(isa, add_and_round)(terms, start, from, out, pitch);
 }
 
 void round_to_float(Isa isa, const MicroSums& from, float* to, int64_t pitch) {

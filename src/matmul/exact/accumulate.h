@@ -32,6 +32,10 @@ struct ScaledDots {
 /// Adds the terms to the sums, or starts the sums with them. Without squares there is one block.
 void accumulate(Isa isa, const ScaledDots& terms, bool start, const MicroSums& to);
 
+/// The same for sums without squares, but it writes them rounded, and to `out` alone.
+void add_and_round(Isa isa, const ScaledDots& terms, bool start, const MicroSums& from, float* out,
+                   int64_t pitch);
+
 void round_to_float(Isa isa, const MicroSums& from, float* to, int64_t pitch);
 
 /// Sets one bit in open[panel][row] for each sum whose error, after at most `additions` roundings,

@@ -15,20 +15,18 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "matmul/lanes-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace nibblas::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-using Words = hn::ScalableTag<uint32_t>;
-using V = hn::Vec<Words>;
+using V = WordVec;
 constexpr Words d;
 constexpr hn::Repartition<uint8_t, Words> d8;
 constexpr hn::Repartition<uint16_t, Words> d16;
 constexpr hn::Rebind<uint8_t, Words> narrow;
 constexpr hn::RebindToFloat<Words> df;
-constexpr int kLanes = hn::MaxLanes(d);
 
 /// Sets each row's lowest and highest scale, and returns the largest span.
 int find_scale_range(const uint8_t* scales, int blocks, ExpandedPanel& to) {
@@ -49,38 +47,45 @@ int find_scale_range(const uint8_t* scales, int blocks, ExpandedPanel& to) {
   return span;
 }
 
+void find_shifted_blocks(const uint8_t* scales, int blocks, int foldable, ExpandedPanel& to) {
+  const hn::Full128<uint8_t> rows;
+  const auto limit = hn::SaturatedAdd(hn::LoadU(rows, to.lowest), hn::Set(rows, foldable + 1));
+  for (int block = 0; block < blocks; ++block) {
+    const auto above = hn::Add(hn::LoadU(rows, scales + block * kPanelRows), hn::Set(rows, 1));
+    const bool fits = hn::AllTrue(rows, hn::Eq(hn::SaturatedSub(above, limit), hn::Zero(rows)));
+    to.shifted.words[block / 64] |= uint64_t{!fits} << block % 64;
+  }
+}
+
 /// One block of one vector of rows.
 struct Block {
   V words[4];
   V shift;  ///< Capped at 31, which already rules the integer tiers out.
+  V fold;   ///< The part of it that the values take in.
 };
 
 /// Walks one vector of rows through a panel, and gathers their statistics on the way.
 class RowReader {
  public:
-  RowReader(const PackedPanels& from, int lane, bool folded, ExpandedPanel& to)
+  RowReader(const PackedPanels& from, int lane, int foldable, ExpandedPanel& to)
       : codes_(from.lines() + lane),
         scales_(from.scales + lane),
         scales_out_(to.scales + lane),
-        folded_(folded),
-        lowest_bytes_(hn::LoadU(narrow, to.lowest + lane)),
-        lowest_(hn::PromoteTo(d, lowest_bytes_)),
-
+        foldable_(hn::Set(d, foldable)),
+        lowest_(hn::PromoteTo(d, hn::LoadU(narrow, to.lowest + lane))),
         squares_(hn::Zero(df)) {}
 
   HWY_INLINE Block read(int64_t index) {
     const uint32_t* words = codes_ + 4 * index * kPanelRows;
     const auto line = [&](int i) HWY_ATTR { return hn::Load(d, words + i * kPanelRows); };
-    const auto bytes = hn::LoadU(narrow, scales_ + index * kPanelRows);
-    hn::StoreU(folded_ ? lowest_bytes_ : bytes, narrow, scales_out_ + index * kPanelRows);
-
-    const V scale = hn::PromoteTo(d, bytes);
+    const V scale = hn::PromoteTo(d, hn::LoadU(narrow, scales_ + index * kPanelRows));
     const auto is_void = hn::Eq(scale, hn::Set(d, kNoScale));
-
     const V shift = hn::IfThenZeroElse(is_void, hn::Min(hn::Sub(scale, lowest_), hn::Set(d, 31)));
+    const V fold = hn::Min(shift, foldable_);
+    hn::StoreU(hn::U8FromU32(hn::Sub(scale, fold)), narrow, scales_out_ + index * kPanelRows);
     const V power_of_four = hn::Add(hn::ShiftLeft<24>(shift), hn::Set(d, 127 << 23));
     squares_ = hn::Add(squares_, hn::BitCast(df, power_of_four));
-    return {{line(0), line(1), line(2), line(3)}, shift};
+    return {{line(0), line(1), line(2), line(3)}, shift, fold};
   }
 
   void summarize(int largest, ExpandedPanel& to) const {
@@ -93,10 +98,8 @@ class RowReader {
   const uint32_t* codes_;
   const uint8_t* scales_;
   uint8_t* scales_out_;
-  bool folded_;
-  hn::Vec<hn::Rebind<uint8_t, Words>> lowest_bytes_;
+  V foldable_;
   V lowest_;
-
   hn::Vec<hn::RebindToFloat<Words>> squares_;
 };
 
@@ -108,9 +111,7 @@ HWY_INLINE V write_lines(const V (&words)[4], hn::Vec<hn::Repartition<uint8_t, W
   V total = hn::Zero(d);
   NIBBLAS_UNROLL
   for (int line = 0; line < 8; ++line) {
-    const V word = line % 2 == 0 ? words[line / 2] : hn::ShiftRight<4>(words[line / 2]);
-    const auto codes = hn::BitCast(d8, hn::And(word, hn::Set(d, 0x0F0F0F0F)));
-    const V raised = hn::BitCast(d, hn::TableLookupBytes(table, codes));
+    const V raised = as_words(look_up_nibbles(table, words[line / 2], line % 2 == 1));
     hn::Store(finish(raised), d, to + line * kPanelRows);
     total = hn::Add(total, raised);
   }
@@ -123,19 +124,18 @@ HWY_INLINE V add_bytes(V a, V b) {
 }
 
 template <Side kSide>
-HWY_INLINE void expand_blocks(const Expander& expander, RowReader& reader, int blocks, bool folded,
+HWY_INLINE void expand_blocks(const Expander& expander, RowReader& reader, int blocks,
                               const Int8Panel& to) {
   const auto table = hn::LoadDup128(d8, expander.raised);
   const auto bias = hn::Set(d8, kSide == Side::left ? expander.a_bias : 0);
   const V largest = hn::BitCast(d, hn::Set(d8, expander.largest));
   const V block_excess = hn::Set(d, kBlock * expander.largest);
   const V a_bias = hn::Set(d, expander.a_bias);
-  const V fold_mask = hn::Set(d, folded ? ~0U : 0U);
   V total_correction = hn::Zero(d);
 
   for (int64_t index = 0; index < blocks; ++index) {
     const Block block = reader.read(index);
-    const V fold = hn::And(block.shift, fold_mask);
+    const V fold = block.fold;
     const V offset = hn::BitCast(d, hn::Sub(bias, hn::BitCast(d8, hn::Shl(largest, fold))));
     const V halves =
         write_lines(block.words, table, to.lines + index * 8 * kPanelRows,
@@ -152,11 +152,6 @@ HWY_INLINE void expand_blocks(const Expander& expander, RowReader& reader, int b
   hn::Store(total_correction, d, to.total_correction);
 }
 
-/// The low halves of each lane of `low`, and the high halves of `high`.
-HWY_INLINE V join_halves(V low, V high) {
-  return hn::BitCast(d, hn::OddEven(hn::BitCast(d16, high), hn::BitCast(d16, low)));
-}
-
 template <Side kSide>
 HWY_INLINE void expand_pairs(const Expander& expander, RowReader& reader, int blocks,
                              const Int8Panel& to) {
@@ -170,8 +165,8 @@ HWY_INLINE void expand_pairs(const Expander& expander, RowReader& reader, int bl
 
   for (int64_t unit = 0; 2 * unit < blocks; ++unit) {
     const Block x = reader.read(2 * unit);
-    const Block y =
-        2 * unit + 1 < blocks ? reader.read(2 * unit + 1) : Block{{zero, zero, zero, zero}, zero};
+    const Block y = 2 * unit + 1 < blocks ? reader.read(2 * unit + 1)
+                                          : Block{{zero, zero, zero, zero}, zero, zero};
     V low[4];
     V high[4];
     NIBBLAS_UNROLL
@@ -195,17 +190,19 @@ HWY_INLINE void expand_pairs(const Expander& expander, RowReader& reader, int bl
 template <Side kSide, bool kPaired>
 void expand(const Expander& expander, const PackedPanels& from, int blocks, ExpandedPanel& to) {
   const int span = find_scale_range(from.scales, blocks, to);
-  const bool folded = !kPaired && span <= foldable_span(expander.largest);
-  to.bounds = {.folded = folded, .span = span};
+  const int foldable = kPaired ? 0 : foldable_span(expander.largest);
+  to.bounds = {.folded = !kPaired && span <= foldable, .span = span};
+  to.shifted = {};
+  if (!kPaired && span > foldable) find_shifted_blocks(from.scales, blocks, foldable, to);
 
-  for (int lane = 0; lane < kPanelRows; lane += kLanes) {
-    RowReader reader(from, lane, folded, to);
+  for (int lane = 0; lane < kPanelRows; lane += kRowLanes) {
+    RowReader reader(from, lane, foldable, to);
     const Int8Panel lanes{to.int8.lines + lane, to.int8.terms + lane,
                           to.int8.total_correction + lane};
     if constexpr (kPaired) {
       expand_pairs<kSide>(expander, reader, blocks, lanes);
     } else {
-      expand_blocks<kSide>(expander, reader, blocks, folded, lanes);
+      expand_blocks<kSide>(expander, reader, blocks, lanes);
     }
     reader.summarize(expander.largest, to);
   }

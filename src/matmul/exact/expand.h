@@ -19,6 +19,7 @@ struct ExpandedPanel {
   uint8_t lowest[kPanelRows];
   uint8_t highest[kPanelRows];
 
+  BlockSet shifted;
   RowBounds bounds;  ///< Without the running span.
 
   static ExpandedPanel take(Arena& arena, int64_t blocks) {

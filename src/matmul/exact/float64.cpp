@@ -16,7 +16,6 @@ namespace nibblas {
 namespace {
 
 constexpr int64_t kBlockValues = int64_t{kBlock} * kPanelRows;
-constexpr int kRunBlocks = 2;
 constexpr int64_t kRedoBlocks = 4;
 
 class Operand64 {
@@ -67,6 +66,7 @@ class Float64Method final : public Method {
   Float64Method(const Problem& problem, Isa isa, const Capacity& room, Arena& arena)
       : isa_(isa),
         kernel_(kernels_for(isa).floats.float64),
+        run_(run_length(isa, Compute::float64, problem.a.matrix, problem.b.matrix)),
         blocks_{0, blocks_of(problem.a.matrix)},
         a_(problem.a, isa, room.blocks, room.a_slots, room.a_panels, arena),
         b_(problem.b, isa, room.blocks, room.b_slots, room.b_panels, arena),
@@ -79,34 +79,30 @@ class Float64Method final : public Method {
   }
 
   void multiply(const MicroTask& task, KPanel depth, Prefetch& prefetch) override {
-    double* sums = ready_sums(sums_, task, depth);
+    double* sums = sums_ + task.sums * kMicroElements;
     kernel_.multiply({a_.slot(task.a.slot), b_.slot(task.b.slot), b_.pitch_bytes(),
-                      task.row_count(), task.panel_count(), depth.length, kRunBlocks},
-                     sums, prefetch);
-  }
-
-  void round(const MicroTask& task, float* to, int64_t pitch) override {
-    const MicroSums sums{sums_ + task.sums * kMicroElements, squares_, task.row_count(),
-                         task.panel_count()};
-    round_to_float(isa_, sums, to, pitch);
-    if (!bound_inexact_sums(task)) return;
-
-    // A product passes through this many additions, each of which errs by 2^-53 of at most the
-    // product of the norms. find_open_sums allows 2^-51 times the root of what it is given.
-    const auto additions =
-        static_cast<double>(int64_t{kRunBlocks} * kBlock + ceil_div(blocks_.size, kRunBlocks));
-    uint16_t open[kMicroPanels][kPanelRows] = {};
-    find_open_sums(isa_, sums, additions * additions / 8, open);
-    for (int panel = 0; panel < sums.panels; ++panel) {
-      const Range columns = task.columns.piece(panel, kPanelRows);
-      const OpenCells cells(open[panel], task.rows.size, columns.size, wide_sums_);
-      if (!cells.empty()) redo(cells, task.rows, columns, to + panel * kPanelRows, pitch);
-    }
+                      task.row_count(), task.panel_count(), depth.length, run_},
+                     {earlier_sums(sums, task, depth), sums, kMicroColumns}, prefetch);
+    if (depth.last) round(task);
   }
 
   std::string_view take_name() override { return describe(Compute::float64).name; }
 
  private:
+  void round(const MicroTask& task) const {
+    const MicroSums sums{sums_ + task.sums * kMicroElements, squares_, task.row_count(),
+                         task.panel_count()};
+    round_to_float(isa_, sums, task.out, task.pitch);
+    if (!bound_inexact_sums(task)) return;
+
+    // A product passes through this many additions, each of which errs by 2^-53 of at most the
+    // product of the norms. find_open_sums allows 2^-51 times the root of what it is given.
+    const auto additions = static_cast<double>(run_ + ceil_div(blocks_.size * kBlock, run_));
+    redo_open_sums(isa_, sums, additions * additions / 8, task, wide_sums_,
+                   WideSum::kDoubleExponent,
+                   [&](const OpenCells& cells, Range columns) { redo(cells, task.rows, columns); });
+  }
+
   /// Sets each sum's squared product of norms, or 0 where it needs no check. Returns whether any
   /// does. A sum is exact if that product is under 2^53 of the product of the units.
   bool bound_inexact_sums(const MicroTask& task) const {
@@ -128,7 +124,7 @@ class Float64Method final : public Method {
     return any;
   }
 
-  void redo(const OpenCells& cells, Range rows, Range columns, float* to, int64_t pitch) const {
+  void redo(const OpenCells& cells, Range rows, Range columns) const {
     for (int64_t index = 0; index * kRedoBlocks < blocks_.size; ++index) {
       const Range blocks = blocks_.piece(index, kRedoBlocks);
       const double* a = a_.expand_again(rows, blocks);
@@ -139,11 +135,11 @@ class Float64Method final : public Method {
         }
       });
     }
-    cells.store(WideSum::kDoubleExponent, to, pitch);
   }
 
   Isa isa_;
   const RunKernel& kernel_;
+  int run_;
   Range blocks_;
   Operand64 a_;
   Operand64 b_;

@@ -96,47 +96,42 @@ class Mxfp4Method final : public Method {
   }
 
   void multiply(const MicroTask& task, KPanel depth, Prefetch& prefetch) override {
-    prefetch.step(depth.blocks);
     const ExpandedPanel& a = *a_.slot(task.a.slot);
     const ExpandedPanel* b = b_.slot(task.b.slot);
-    MicroTile tile{a.int8, {}, task.row_count(), task.panel_count()};
+    MicroTile tile{a.int8, {}, task.row_count(), task.panel_count(), a.shifted};
     ScaledDots terms{dots_, 1, a.lowest, {}, exponent_};
     RowBounds b_bounds;
     for (int i = 0; i < tile.panels; ++i) {
       tile.b[i] = b[i].int8;
       terms.b_scales[i] = b[i].lowest;
       b_bounds = b_bounds.merged(b[i].bounds);
+      for (int word = 0; !b[i].bounds.folded && word * 64 < depth.blocks; ++word) {
+        tile.shifted.words[word] |= b[i].shifted.words[word];
+      }
     }
 
     MicroSums sums = sums_of(task);
     if (depth.first) has_squares_[task.sums] = false;
     const Tier tier = choose_tier(a.bounds, b_bounds, depth_, kernel_.paired);
-    if (tier == Tier::wide) {
-      if (!std::exchange(has_squares_[task.sums], true) && !depth.first) {
-        std::fill_n(sums.squares, kMicroElements, 0.0);
-      }
-      add_block_by_block(tile, a, b, depth, sums);
-    } else {
-      sums.squares = nullptr;
-      (tier == Tier::folded ? kernel_.folded : kernel_.shifted)(tile, depth.blocks, dots_,
-                                                                sums.sums);
-      accumulate(isa_, terms, depth.first, sums);
-    }
-    is_exact_ = fits_float64(a.bounds, b_bounds, depth_);
     slowest_ = std::max(slowest_, tier);
-  }
-
-  void round(const MicroTask& task, float* to, int64_t pitch) override {
-    const MicroSums sums = sums_of(task);
-    round_to_float(isa_, sums, to, pitch);
-    if (is_exact_) return;
-    uint16_t open[kMicroPanels][kPanelRows] = {};
-    find_open_sums(isa_, sums, static_cast<double>(ceil_div(depth_, kBlock)), open);
-    for (int panel = 0; panel < sums.panels; ++panel) {
-      const Range columns = task.columns.piece(panel, kPanelRows);
-      const OpenCells cells(open[panel], task.rows.size, columns.size, wide_sums_);
-      if (!cells.empty()) redo(cells, task.rows, columns, to + panel * kPanelRows, pitch);
+    if (tier != Tier::wide) {
+      sums.squares = nullptr;
+      kernel_.multiply(tile, depth.blocks, dots_, prefetch, sums.sums);
+      if (depth.last) return add_and_round(isa_, terms, depth.first, sums, task.out, task.pitch);
+      return accumulate(isa_, terms, depth.first, sums);
     }
+
+    if (!std::exchange(has_squares_[task.sums], true) && !depth.first) {
+      std::fill_n(sums.squares, kMicroElements, 0.0);
+    }
+    prefetch.step(depth.blocks);
+    add_block_by_block(tile, a, b, depth, sums);
+    if (!depth.last) return;
+    round_to_float(isa_, sums, task.out, task.pitch);
+    if (fits_float64(a.bounds, b_bounds, depth_)) return;
+    redo_open_sums(isa_, sums, static_cast<double>(ceil_div(depth_, kBlock)), task, wide_sums_,
+                   exponent_,
+                   [&](const OpenCells& cells, Range columns) { redo(cells, task.rows, columns); });
   }
 
   std::string_view take_name() override { return name(std::exchange(slowest_, Tier::folded)); }
@@ -159,7 +154,7 @@ class Mxfp4Method final : public Method {
     }
   }
 
-  void redo(const OpenCells& cells, Range rows, Range columns, float* to, int64_t pitch) {
+  void redo(const OpenCells& cells, Range rows, Range columns) {
     const Range all{0, ceil_div(depth_, kBlock)};
     for (int64_t index = 0; index * panel_blocks_ < all.size; ++index) {
       const Range blocks = all.piece(index, panel_blocks_);
@@ -178,7 +173,6 @@ class Mxfp4Method final : public Method {
         });
       }
     }
-    cells.store(exponent_, to, pitch);
   }
 
   Isa isa_;
@@ -193,7 +187,6 @@ class Mxfp4Method final : public Method {
   double* sums_;
   double* squares_;
   WideSum* wide_sums_;
-  bool is_exact_ = true;  // the sums of the last multiply()
   Tier slowest_ = Tier::folded;
 };
 

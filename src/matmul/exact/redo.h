@@ -3,8 +3,9 @@
 #include <bit>
 #include <cstdint>
 
+#include "matmul/exact/accumulate.h"
 #include "matmul/exact/wide_sum.h"
-#include "matmul/geometry.h"
+#include "matmul/method.h"
 
 namespace nibblas {
 
@@ -41,5 +42,20 @@ class OpenCells {
   int count_ = 0;
   WideSum* sums_;
 };
+
+/// Has sum_again(cells, columns) sum each panel's open cells, in units of 2^exponent, and puts them
+/// in the task's output.
+void redo_open_sums(Isa isa, const MicroSums& sums, double additions, const MicroTask& task,
+                    WideSum* room, int exponent, auto sum_again) {
+  uint16_t open[kMicroPanels][kPanelRows] = {};
+  find_open_sums(isa, sums, additions, open);
+  for (int64_t panel = 0; panel < sums.panels; ++panel) {
+    const Range columns = task.columns.piece(panel, kPanelRows);
+    const OpenCells cells(open[panel], task.rows.size, columns.size, room);
+    if (cells.empty()) continue;
+    sum_again(cells, columns);
+    cells.store(exponent, task.out + panel * kPanelRows, task.pitch);
+  }
+}
 
 }  // namespace nibblas

@@ -18,7 +18,7 @@ namespace nibblas {
 
 enum class Tier : uint8_t {
   folded,   ///< The shifts are inside the int8 values: a plain int8 product.
-  shifted,  ///< Each block's dot product is shifted, then added in int32.
+  shifted,  ///< Blocks whose shifts do not fit there are shifted as dot products, in int32.
   wide,     ///< Each block's dot product is added in float64, with a bound on the error.
 };
 

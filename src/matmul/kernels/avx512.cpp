@@ -1,6 +1,8 @@
 // AVX-512 with VNNI, and with BF16 for the bfloat16 kernel alone, on the layouts of exact_kernel.h
-// and run_kernel.h. The register tile is 8 x 48: 24 sums, and 11 loads for 24 dot products. The dot
-// product is inline assembly because GCC 12 copies the accumulator around the intrinsic.
+// and run_kernel.h. The register tile is 8 x 48: 24 sums, and 11 loads for 24 dot products. Where
+// each block is scaled it is 4 x 48, with the totals in registers too: on Zen 5 a store takes as
+// long as three dot products. The dot product is inline assembly because GCC 12 copies the
+// accumulator around the intrinsic.
 
 #include "matmul/kernels/run_kernel-inl.h"
 #include "matmul/kernels/x86.h"
@@ -11,10 +13,11 @@ namespace {
 struct Avx512 : X86Vectors<Avx512> {
   using Vec = uint32_t __attribute__((vector_size(64)));
   static constexpr int kRows = 8;
+  static constexpr int kHeldRows = 4;
   static constexpr int kRunRows = 8;
   static constexpr int kRunVectors = 3;
   static constexpr bool kPaired = false;
-  static constexpr int kRunBlocks = 8;  // 16 KiB, which two register tiles go over
+  static constexpr int kRunBlocks = 64;  // level 2 keeps up, and each change of tile costs
 
   static Vec broadcast(const uint32_t* word) { return Vec{} + *word; }
 

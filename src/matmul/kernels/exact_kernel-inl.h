@@ -3,8 +3,9 @@
 //
 //   Vec                       a vector of uint32
 //   kRows                     rows of the register tile, which is one vector of each B panel wide
+//   kHeldRows                 rows of one whose totals fit the registers too, or 0
 //   kPaired, kBias            as in ExactKernel
-//   kRunBlocks                if not paired: how many blocks of a micro-tile fit level 1 together
+//   kRunBlocks                if not paired: how many blocks a register tile takes before the next
 //   broadcast(word)            one word in every lane
 //   dot(sum, a, b)            adds each lane's products to the sum
 //   hide(v)                   makes the compiler have v in a register here, and forget its value
@@ -23,19 +24,32 @@
 
 namespace nibblas {
 
-template <class Dot, int kPanels>
+template <class Vec, int kRows, int kColumns>
+[[gnu::always_inline]] inline void each_cell(Vec (&cells)[kRows][kColumns], auto visit) {
+  NIBBLAS_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    NIBBLAS_UNROLL
+    for (int column = 0; column < kColumns; ++column) visit(row, column, cells[row][column]);
+  }
+}
+
+template <class Dot, int kRows, int kPanels>
 class RegisterTile {
  public:
   using Vec = typename Dot::Vec;
   static constexpr int kLanes = sizeof(Vec) / 4;
   static constexpr int kUnitLines = Dot::kPaired ? 16 : 8;
-  static_assert(kPanelRows % kLanes == 0 && kPanelRows % Dot::kRows == 0);
+  static_assert(kPanelRows % kLanes == 0 && kPanelRows % kRows == 0);
+
+  static int count(const MicroTile& micro) {
+    return kPanelRows / kLanes * ((micro.rows + kRows - 1) / kRows);
+  }
 
   /// Calls visit(tile) for each register tile of the micro-tile.
   template <class Visit>
   [[gnu::always_inline]] static void for_each(const MicroTile& micro, Visit visit) {
     for (int lane = 0; lane < kPanelRows; lane += kLanes) {
-      for (int row = 0; row < micro.rows; row += Dot::kRows) visit(RegisterTile(micro, row, lane));
+      for (int row = 0; row < micro.rows; row += kRows) visit(RegisterTile(micro, row, lane));
     }
   }
 
@@ -43,8 +57,9 @@ class RegisterTile {
     each([&](int, int panel, Vec& sum) { sum = b_term(panel, 2 * unit + 1); });
   }
 
-  [[gnu::always_inline]] void start_with_total_correction() {
-    each([&](int, int panel, Vec& sum) { sum = at(micro_.b[panel].total_correction + lane_); });
+  /// `line` has a value for each column.
+  [[gnu::always_inline]] void start_with(const uint32_t* line) {
+    each([&](int, int panel, Vec& sum) { sum = at(line + panel * kPanelRows + lane_); });
   }
 
   [[gnu::always_inline]] void multiply(int unit) {
@@ -64,13 +79,14 @@ class RegisterTile {
     }
   }
 
-  [[gnu::always_inline]] void add_scaled_to(int unit, int32_t* to) {
+  /// `to` is a micro-tile in memory, or another register tile.
+  [[gnu::always_inline]] void add_scaled_to(int unit, auto& to) {
     const uint32_t* a_factors = micro_.a.terms + int64_t{unit} * 2 * kPanelRows + row_;
     Vec b_factors[kPanels];
     NIBBLAS_UNROLL
     for (int panel = 0; panel < kPanels; ++panel) b_factors[panel] = b_term(panel, 2 * unit);
     NIBBLAS_UNROLL
-    for (int row = 0; row < Dot::kRows; ++row) {
+    for (int row = 0; row < kRows; ++row) {
       Vec a_factor = Dot::broadcast(a_factors + row);
       Dot::hide(a_factor);  // a shift by a vector is cheaper than one by a scalar
       NIBBLAS_UNROLL
@@ -78,7 +94,7 @@ class RegisterTile {
         if constexpr (Dot::kPaired) {
           slot(to, row, panel) += Dot::widen(sums_[row][panel], a_factor, b_factors[panel]);
         } else {
-          slot(to, row, panel) += sums_[row][panel] << a_factor << b_factors[panel];
+          slot(to, row, panel) += sums_[row][panel] << (a_factor + b_factors[panel]);
         }
       }
     }
@@ -108,14 +124,7 @@ class RegisterTile {
  private:
   RegisterTile(const MicroTile& micro, int row, int lane) : micro_(micro), row_(row), lane_(lane) {}
 
-  template <class Visit>
-  [[gnu::always_inline]] void each(Visit visit) {
-    NIBBLAS_UNROLL
-    for (int row = 0; row < Dot::kRows; ++row) {
-      NIBBLAS_UNROLL
-      for (int panel = 0; panel < kPanels; ++panel) visit(row, panel, sums_[row][panel]);
-    }
-  }
+  [[gnu::always_inline]] void each(auto visit) { each_cell(sums_, visit); }
 
   /// Keeps GCC from giving each unrolled access a pointer of its own, which spills.
   template <class T>
@@ -130,6 +139,8 @@ class RegisterTile {
     return at(micro_.b[panel].terms + line * kPanelRows + lane_);
   }
 
+  static Vec& slot(RegisterTile& tile, int row, int panel) { return tile.sums_[row][panel]; }
+
   Vec& slot(int32_t* micro_tile, int row, int panel) const {
     int32_t* corner = micro_tile + row_ * kMicroColumns + lane_;
     return *reinterpret_cast<Vec*>(corner + row * kMicroColumns + panel * kPanelRows);
@@ -138,7 +149,7 @@ class RegisterTile {
   const MicroTile& micro_;
   int64_t row_;
   int64_t lane_;
-  Vec sums_[Dot::kRows][kPanels];
+  Vec sums_[kRows][kPanels] = {};
 };
 
 /// Runs a dot product of kProducts multiply-adds on registers alone, and counts the operations.
@@ -161,78 +172,136 @@ template <class Dot>
 class ExactKernelFor {
  public:
   static constexpr ExactKernel make() {
-    ExactKernel kernel{Dot::kPaired, Dot::kBias, nullptr,
-                       nullptr,      nullptr,    spin<Dot, Dot::kRows * kMicroPanels, sizeof(Vec)>};
-    if constexpr (!Dot::kPaired) {
-      kernel.folded = [](const MicroTile& tile, int blocks, int32_t* sums, const double* next) {
-        (tile.panels == 3   ? folded<3>
-         : tile.panels == 2 ? folded<2>
-                            : folded<1>)(tile, blocks, sums, next);
-      };
-    }
-    kernel.shifted = [](const MicroTile& tile, int blocks, int32_t* sums, const double* next) {
-      (tile.panels == 3   ? shifted<3>
-       : tile.panels == 2 ? shifted<2>
-                          : shifted<1>)(tile, blocks, sums, next);
+    const auto multiply = [](const MicroTile& tile, int blocks, int32_t* sums, Prefetch& prefetch,
+                             const double* next) {
+      (tile.panels == 3   ? multiply_panels<3>
+       : tile.panels == 2 ? multiply_panels<2>
+                          : multiply_panels<1>)(tile, blocks, sums, prefetch, next);
     };
-    kernel.block_dots = [](const MicroTile& tile, int first, int blocks, int32_t* to) {
+    const auto block_dots = [](const MicroTile& tile, int first, int blocks, int32_t* to) {
       (tile.panels == 3 ? dots<3> : tile.panels == 2 ? dots<2> : dots<1>)(tile, first, blocks, to);
     };
-    return kernel;
+    return {Dot::kPaired, Dot::kBias, multiply, block_dots,
+            spin<Dot, Dot::kRows * kMicroPanels, sizeof(Vec)>};
   }
 
  private:
   using Vec = typename Dot::Vec;
   static constexpr int kUnitBlocks = Dot::kPaired ? 2 : 1;
+  static constexpr int kShortRows = Dot::kHeldRows > 0 ? Dot::kHeldRows : Dot::kRows;
 
-  /// One register tile's share of four lines a block, which fetches a micro-tile in 24 blocks.
-  static void prefetch_some(const char*& next) {
-    constexpr int kTiles = kPanelRows / Dot::kRows * (64 / sizeof(Vec));
-    constexpr int kBytes = 4 * 64 * kUnitBlocks / kTiles;
-    for (int at = 0; at < kBytes; at += 64) __builtin_prefetch(next + at, 1, 2);
-    next += kBytes;
+  /// What is fetched while a micro-tile is multiplied.
+  struct Ahead {
+    Prefetch operands;
+    const char* sums;
+
+    /// One register tile's share of a unit. Four lines a block fetch the sums in 24 blocks.
+    template <int kRows>
+    [[gnu::always_inline]] void step(int64_t part) {
+      constexpr int kBytes = 4 * kUnitBlocks * sizeof(Vec) * kRows / kPanelRows;
+      for (int at = 0; at < kBytes; at += 64) __builtin_prefetch(sums + at, 1, 2);
+      sums += kBytes;
+      operands.advance(part);
+    }
+  };
+
+  template <int kPanels>
+  static void multiply_panels(const MicroTile& micro, int blocks, int32_t* sums, Prefetch& prefetch,
+                              const double* next) {
+    Ahead ahead{prefetch, reinterpret_cast<const char*>(next)};
+    if constexpr (Dot::kPaired) {
+      using Tile = RegisterTile<Dot, Dot::kRows, kPanels>;
+      Tile::for_each(micro, [&](Tile tile) { tile.clear(sums); });
+      for (int first = 0; 2 * first < blocks; first += 64) {
+        add_shifted<kPanels>(micro, first, lowest_bits((blocks + 1) / 2 - first), sums, ahead);
+      }
+    } else {
+      alignas(64) uint32_t corrections[kMicroColumns];
+      sum_folded_corrections<kPanels>(micro, blocks, corrections);
+      const auto folded = micro.rows <= kShortRows ? add_folded<kShortRows, kPanels>
+                                                   : add_folded<Dot::kRows, kPanels>;
+      for (int first = 0; first < blocks; first += Dot::kRunBlocks) {
+        const uint64_t all = lowest_bits(blocks - first) & lowest_bits(Dot::kRunBlocks);
+        const uint64_t shifted = micro.shifted.words[first / 64] >> first % 64 & all;
+        folded(micro, first, all & ~shifted, first == 0 ? corrections : nullptr, sums, ahead);
+        if (shifted != 0) add_shifted<kPanels>(micro, first, shifted, sums, ahead);
+      }
+    }
+    prefetch = ahead.operands;
   }
 
-  // The micro-tile comes by value, so that stores cannot alias its pointers.
+  static uint64_t lowest_bits(int count) {
+    return count < 64 ? (uint64_t{1} << count) - 1 : ~uint64_t{0};
+  }
+
   template <int kPanels>
-  static void folded(const MicroTile micro, int blocks, int32_t* sums, const double* prefetch) {
-    using Tile = RegisterTile<Dot, kPanels>;
-    const char* next = reinterpret_cast<const char*>(prefetch);
-    for (int first = 0; first < blocks; first += Dot::kRunBlocks) {
-      const int end = first + Dot::kRunBlocks < blocks ? first + Dot::kRunBlocks : blocks;
-      Tile::for_each(micro, [&](Tile tile) {
-        if (first == 0) {
-          tile.start_with_total_correction();
-        } else {
-          tile.load(sums);
+  static void sum_folded_corrections(const MicroTile& micro, int blocks, uint32_t* to) {
+    for (int column = 0; column < kPanels * kPanelRows; column += sizeof(Vec) / 4) {
+      const Int8Panel& b = micro.b[column / kPanelRows];
+      const auto at = [&](const uint32_t* line) {
+        return *reinterpret_cast<const Vec*>(line + column % kPanelRows);
+      };
+      Vec sum = at(b.total_correction);
+      for (int64_t first = 0; first < blocks; first += 64) {
+        for (uint64_t left = micro.shifted.words[first / 64]; left != 0; left &= left - 1) {
+          sum -= at(b.terms + (2 * (first + __builtin_ctzll(left)) + 1) * kPanelRows);
         }
-        for (int block = first; block < end; ++block) {
-          tile.multiply(block);
-          prefetch_some(next);
-        }
-        tile.store(sums);
-      });
+      }
+      *reinterpret_cast<Vec*>(to + column) = sum;
     }
   }
 
+  // These two take a set of units, counted from `first`. The micro-tile comes by value, so that
+  // stores cannot alias its pointers.
+
+  template <int kRows, int kPanels>
+  [[gnu::noinline]] static void add_folded(const MicroTile micro, int first, uint64_t units,
+                                           const uint32_t* start, int32_t* sums, Ahead& shared) {
+    using Tile = RegisterTile<Dot, kRows, kPanels>;
+    Ahead ahead = shared;
+    const int64_t part = ahead.operands.steps(kUnitBlocks, Tile::count(micro));
+    Tile::for_each(micro, [&](Tile tile) {
+      start != nullptr ? tile.start_with(start) : tile.load(sums);
+      for (uint64_t left = units; left != 0; left &= left - 1) {
+        tile.multiply(first + __builtin_ctzll(left));
+        ahead.template step<kRows>(part);
+      }
+      tile.store(sums);
+    });
+    shared = ahead;
+  }
+
   template <int kPanels>
-  static void shifted(const MicroTile micro, int blocks, int32_t* sums, const double* prefetch) {
-    using Tile = RegisterTile<Dot, kPanels>;
-    const char* next = reinterpret_cast<const char*>(prefetch);
-    Tile::for_each(micro, [&](Tile tile) { tile.clear(sums); });
-    for (int unit = 0; unit * kUnitBlocks < blocks; ++unit) {
+  [[gnu::noinline]] static void add_shifted(const MicroTile micro, int first, uint64_t units,
+                                            int32_t* sums, Ahead& shared) {
+    using Tile = RegisterTile<Dot, kShortRows, kPanels>;
+    Ahead ahead = shared;
+    const int64_t part = ahead.operands.steps(kUnitBlocks, Tile::count(micro));
+    const auto add_lowest = [&](Tile& tile, uint64_t left, auto& to) NIBBLAS_INLINE {
+      const int unit = first + __builtin_ctzll(left);
+      ahead.template step<kShortRows>(part);
+      tile.start_with_correction(unit);
+      tile.multiply(unit);
+      tile.add_scaled_to(unit, to);
+    };
+    if constexpr (Dot::kHeldRows > 0) {
       Tile::for_each(micro, [&](Tile tile) {
-        prefetch_some(next);
-        tile.start_with_correction(unit);
-        tile.multiply(unit);
-        tile.add_scaled_to(unit, sums);
+        Tile totals = tile;
+        totals.load(sums);
+        for (uint64_t left = units; left != 0; left &= left - 1) add_lowest(tile, left, totals);
+        totals.store(sums);
       });
+    } else {
+      for (uint64_t left = units; left != 0; left &= left - 1) {
+        Tile::for_each(micro, [&](Tile tile) { add_lowest(tile, left, sums); });
+      }
     }
+    shared = ahead;
   }
 
   template <int kPanels>
   static void dots(const MicroTile micro, int first, int blocks, int32_t* to) {
-    using Tile = RegisterTile<Dot, kPanels>;
+    using Tile = RegisterTile<Dot, Dot::kRows, kPanels>;
     for (int block = first; block < first + blocks; block += kUnitBlocks) {
       Tile::for_each(micro, [&](Tile tile) {
         tile.start_with_correction(block / kUnitBlocks);
@@ -265,7 +334,9 @@ template <class Dot, int kHeld = kMicroPanels, class Vec, int kRows, int kPanels
     Dot::hide(word);
     NIBBLAS_UNROLL
     for (int panel = 0; panel < kPanels && panel < kHeld; ++panel) {
-      Dot::dot(sums[row][panel], word, held[panel]);
+      Vec sum = sums[row][panel];  // GCC leaves an array in memory if assembly writes to it
+      Dot::dot(sum, word, held[panel]);
+      sums[row][panel] = sum;
     }
     if constexpr (kHeld < kPanels) Dot::dot_from_memory(sums[row][kHeld], word, *b[kHeld]);
   }

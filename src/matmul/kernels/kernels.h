@@ -10,6 +10,7 @@ struct IntegerKernels {
   ExactKernel exact;
   RunKernel runs_of_16;
   RunKernel runs_of_32;
+  RunKernel runs_of_64;
 };
 
 struct FloatKernels {

@@ -16,6 +16,7 @@ struct Portable {
   using Halves = uint16_t __attribute__((vector_size(16)));
   using SignedHalves = int16_t __attribute__((vector_size(16)));
   static constexpr int kRows = 2;
+  static constexpr int kHeldRows = 0;
   static constexpr int kRunVectors = 2;
   static constexpr bool kPaired = true;
   static constexpr uint8_t kBias = 128;

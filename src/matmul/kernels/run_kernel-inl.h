@@ -28,7 +28,8 @@ struct FloatRuns {
   using Sums = Vec;
   static constexpr int kRows = Dot::kRunRows;
   static constexpr int kVectors = Dot::kRunVectors;
-  static constexpr int kUnitsPerBlock = 1;
+  static constexpr bool kHoldsTotals = false;
+  static constexpr int kDepth = kBlock;  // of one unit of the layout
   static constexpr int kLines = kBlock;
   static constexpr int kTermLines = 0;
 
@@ -55,9 +56,10 @@ struct Int8Runs {
   using Word = uint32_t;
   using Vec = typename Dot::Vec;
   using Sums = typename VectorOf<Dot, float>::Type;
-  static constexpr int kRows = Dot::kRunRows;
+  static constexpr bool kHoldsTotals = Dot::kHeldRows > 0;
+  static constexpr int kRows = kHoldsTotals ? Dot::kHeldRows : Dot::kRunRows;
   static constexpr int kVectors = Dot::kRunVectors;
-  static constexpr int kUnitsPerBlock = kBlock / kRun;  // of the layout: here, runs
+  static constexpr int kDepth = kRun;
   static constexpr int kLines = kRun / 4;
   static constexpr int kTermLines = 2;
 
@@ -74,10 +76,13 @@ struct Int8Runs {
   static void finish(Sums& total, Vec sum, const Word* a_terms, const Word* b_terms) {
     if constexpr (Dot::kPaired) sum = Dot::add_pairs(sum);
     const Sums whole = __builtin_convertvector(typename VectorOf<Dot, int32_t>::Type(sum), Sums);
-    Sums result = total;
-    Dot::multiply_add(result, whole * *reinterpret_cast<const Sums*>(b_terms),
-                      Sums(Dot::broadcast(a_terms)));
-    total = result;
+    const Vec a_scale = Dot::broadcast(a_terms);
+    const Vec b_scales = *reinterpret_cast<const Vec*>(b_terms);
+    if constexpr (kRun == kBlock) {
+      Dot::multiply_add(total, whole, Sums(a_scale + b_scales));
+    } else {
+      Dot::multiply_add(total, whole * Sums(b_scales), Sums(a_scale));
+    }
   }
 };
 
@@ -85,104 +90,156 @@ template <class Runs>
 class RunKernelFor {
  public:
   static constexpr RunKernel make() {
-    return {multiply, static_cast<int>(Runs::kUnitsPerBlock * kUnitWords * sizeof(Word)),
-            spin<Runs, Runs::kRows * kMicroPanels, kLanes * kBlock / kBlockLines>};
+    return {multiply, static_cast<int>(kUnitWords * sizeof(Word) * kBlock / Runs::kDepth),
+            spin<Runs, Runs::kRows * kMicroPanels, kLanes * kLineDepth>};
   }
 
  private:
   using Word = typename Runs::Word;
   using Vec = typename Runs::Vec;
+  using Sums = typename Runs::Sums;
   static constexpr int kLanes = sizeof(Vec) / sizeof(Word);
   static constexpr int64_t kUnitWords = (Runs::kLines + Runs::kTermLines) * kPanelRows;
-  static constexpr int kBlockLines = Runs::kUnitsPerBlock * Runs::kLines;
-  static constexpr int kUnrolled = Runs::kLines < 8 ? Runs::kLines : 8;
+  static constexpr int kLineDepth = Runs::kDepth / Runs::kLines;
+  static constexpr bool kRunIsUnit = Runs::kTermLines > 0;
+  static constexpr int kUnrolled = kRunIsUnit ? Runs::kLines : 8;
   /// Three vectors come one from each panel. Fewer are neighbours in one panel.
   static constexpr bool kSpansPanels = Runs::kVectors == kMicroPanels;
+  /// A register tile that holds its totals takes this many lines, so that B stays in level 1.
+  static constexpr int kHeldLines = 512 / kLineDepth;
+  alignas(64) static constexpr Word kZeros[kMicroColumns] = {};
 
-  static void multiply(const RunTile& tile, void* sums, Prefetch& prefetch) {
+  /// A register tile's corner in the operands and the totals.
+  struct Corner {
+    const Word* a;
+    const Word* b;
+    const Word* from;
+    Word* to;
+  };
+
+  struct Pitches {
+    int64_t b;  ///< From one vector to the next.
+    int64_t from;
+    int64_t to;
+  };
+
+  static void multiply(const RunTile& tile, const RunTotals& totals, Prefetch& prefetch) {
     constexpr int kRows = Runs::kRows;
     constexpr int kVectors = Runs::kVectors;
-    // A tile that spans panels has narrower forms for the edge. Only the widest is cut down in
-    // rows.
-    const int vectors = kSpansPanels ? tile.panels : kVectors;
-    const auto kernel = vectors == 1         ? micro_tile < kRows,
-               kSpansPanels ? 1 : kVectors > : vectors < kVectors ? micro_tile < kRows,
-               kSpansPanels ? 2 : kVectors >
-: tile.rows == 1 ? micro_tile<1, kVectors>
-: tile.rows == 2 ? micro_tile<2, kVectors>
-: tile.rows <= 4 ? micro_tile<4, kVectors>
-                 : micro_tile<kRows, kVectors>;
-    kernel(tile, static_cast<Word*>(sums), prefetch);
+    if constexpr (kSpansPanels) {
+      if (tile.panels == 1) return rows<kRows, 1>(tile, totals, 0, tile.rows, prefetch);
+      if (tile.panels == 2) return rows<kRows, 2>(tile, totals, 0, tile.rows, prefetch);
+    }
+    // Up to four rows that are left over get a shorter register tile.
+    const int rest = tile.rows % kRows <= kRows / 2 ? tile.rows % kRows : 0;
+    const int whole = tile.rows - rest;
+    if (whole > 0) rows<kRows, kVectors>(tile, totals, 0, whole, prefetch);
+    if (rest == 0) return;
+    Prefetch none;
+    const auto last =
+        rest == 1 ? rows<1, kVectors> : (rest == 2 ? rows<2, kVectors> : rows<4, kVectors>);
+    last(tile, totals, whole, tile.rows, whole > 0 ? none : prefetch);
   }
 
-  // The tile comes by value, so that stores cannot alias it.
+  // The arguments come by value, so that stores cannot alias them.
   template <int kRows, int kVectors>
-  static void micro_tile(const RunTile tile, Word* sums, Prefetch& prefetch) {
-    const auto* a = reinterpret_cast<const Word*>(tile.a);
-    const auto* b = reinterpret_cast<const Word*>(tile.b);
+  [[gnu::noinline]] static void rows(const RunTile tile, const RunTotals totals, int64_t begin,
+                                     int64_t end, Prefetch& shared) {
+    constexpr int kWidth = kSpansPanels ? kLanes : kVectors * kLanes;
+    const int width = kSpansPanels ? kPanelRows : tile.panels * kPanelRows;
     const int64_t b_pitch = tile.b_pitch / sizeof(Word);
-    const int run_units = Runs::kTermLines > 0 ? 1 : tile.run_blocks;
-    const int run_lines = run_units * Runs::kLines;
-    const int all_lines = (tile.depth - 1) / (kBlock / kBlockLines) + 1;
-    for (int first = 0; first < all_lines; first += run_lines) {
-      const int lines = all_lines - first < run_lines ? all_lines - first : run_lines;
-      if (first % kBlockLines == 0) prefetch.step(run_units);
-      for (int64_t panel = 0; panel < (kSpansPanels ? 1 : tile.panels); ++panel) {
-        for (int64_t lane = 0; lane < kPanelRows;
-             lane += kSpansPanels ? kLanes : kVectors * kLanes) {
-          for (int64_t row = 0; row < tile.rows; row += kRows) {
-            register_tile<kRows, kVectors>(a + row, b + panel * b_pitch + lane,
-                                           kSpansPanels ? b_pitch : kLanes, lines,
-                                           sums + row * kMicroColumns + panel * kPanelRows + lane);
-          }
+    const int run_lines = tile.run / kLineDepth;
+    const int step = Runs::kHoldsTotals ? kHeldLines : run_lines;
+    const int all_lines = (tile.depth - 1) / kLineDepth + 1;
+    Prefetch prefetch = shared;
+    const int64_t tiles = (end - begin + kRows - 1) / kRows * (width / kWidth);
+    const int64_t part = prefetch.steps(kUnrolled * kLineDepth, tiles * kBlock);
+    const auto fetch = [&]() NIBBLAS_INLINE { prefetch.advance(part); };
+
+    const bool starts = totals.from == nullptr;
+    Corner at{reinterpret_cast<const Word*>(tile.a), reinterpret_cast<const Word*>(tile.b),
+              starts ? kZeros : static_cast<const Word*>(totals.from),
+              static_cast<Word*>(totals.to)};
+    Pitches pitch{kSpansPanels ? b_pitch : kLanes, starts ? 0 : kMicroColumns, totals.pitch};
+    for (int first = 0; first < all_lines; first += step) {
+      const int lines = all_lines - first < step ? all_lines - first : step;
+      for (int64_t column = 0; column < width; column += kWidth) {
+        const Word* b = at.b + (column >> 4) * b_pitch + (column & 15);
+        for (int64_t row = begin; row < end; row += kRows) {
+          const Corner corner{at.a + row, b, at.from + row * pitch.from + column,
+                              at.to + row * pitch.to + column};
+          register_tile<kRows, kVectors>(corner, pitch, lines, run_lines, fetch);
         }
       }
-      a += run_units * kUnitWords;
-      b += run_units * kUnitWords;
+      const int64_t words = step / Runs::kLines * kUnitWords;
+      at = {at.a + words, at.b + words, at.to, at.to};
+      pitch.from = pitch.to;
     }
+    shared = prefetch;
   }
 
   template <int kRows, int kVectors>
-  [[gnu::always_inline]] static void register_tile(const Word* a, const Word* b, int64_t b_step,
-                                                   int lines, Word* totals) {
-    Vec sums[kRows][kVectors];
-    NIBBLAS_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      sums[i / kVectors][i % kVectors] = Runs::start(a + Runs::kLines * kPanelRows + i / kVectors);
-      if constexpr (Runs::kTermLines == 0) Runs::hide(sums[i / kVectors][i % kVectors]);
-    }
+  [[gnu::always_inline]] static void register_tile(Corner at, Pitches pitch, int lines,
+                                                   int run_lines, auto fetch) {
+    constexpr int kStep = kSpansPanels ? kPanelRows : kLanes;
+    const auto load = [&](int row, int vector, Sums& total) NIBBLAS_INLINE {
+      total = *reinterpret_cast<const Sums*>(at.from + row * pitch.from + vector * kStep);
+    };
+    const auto store = [&](int row, int vector, Sums& total) NIBBLAS_INLINE {
+      *reinterpret_cast<Sums*>(at.to + row * pitch.to + vector * kStep) = total;
+    };
+
+    Sums totals[kRows][kVectors];
+    if constexpr (Runs::kHoldsTotals) each_cell(totals, load);
     do {
+      const Word* a_terms = at.a + Runs::kLines * kPanelRows;
+      const Word* b_terms = at.b + Runs::kLines * kPanelRows;
+      const int length = kRunIsUnit ? kUnrolled : (lines < run_lines ? lines : run_lines);
+      Vec sums[kRows][kVectors];
+      sum_run(at, pitch.b, length, fetch, sums);
+      each_cell(totals, [&](int row, int vector, Sums& total) NIBBLAS_INLINE {
+        if constexpr (!Runs::kHoldsTotals) load(row, vector, total);
+        Runs::finish(total, sums[row][vector], a_terms + row, b_terms + vector * pitch.b);
+        if constexpr (!Runs::kHoldsTotals) store(row, vector, total);
+      });
+      lines -= length;
+    } while (Runs::kHoldsTotals && lines > 0);
+    if constexpr (Runs::kHoldsTotals) each_cell(totals, store);
+  }
+
+  /// Moves `at` past the run.
+  template <int kRows, int kVectors>
+  [[gnu::always_inline]] static void sum_run(Corner& at, int64_t b_step, int lines, auto fetch,
+                                             Vec (&sums)[kRows][kVectors]) {
+    each_cell(sums, [&](int row, int, Vec& sum) NIBBLAS_INLINE {
+      Vec start = Runs::start(at.a + Runs::kLines * kPanelRows + row);
+      if constexpr (!kRunIsUnit) Runs::hide(start);
+      sum = start;
+    });
+    do {
+      fetch();
       // Keeps GCC from giving each unrolled access a pointer of its own, which spills.
-      asm("" : "+r"(a), "+r"(b));
+      asm("" : "+r"(at.a), "+r"(at.b));
       NIBBLAS_UNROLL
       for (int line = 0; line < kUnrolled; ++line) {
         const Vec* vectors[kVectors];
         NIBBLAS_UNROLL
         for (int i = 0; i < kVectors; ++i) {
-          vectors[i] = reinterpret_cast<const Vec*>(b + i * b_step + line * kPanelRows);
+          vectors[i] = reinterpret_cast<const Vec*>(at.b + i * b_step + line * kPanelRows);
         }
-        broadcast_step<Runs>(sums, a + line * kPanelRows, vectors);
+        broadcast_step<Runs>(sums, at.a + line * kPanelRows, vectors);
       }
-      a += kUnrolled * kPanelRows;
-      b += kUnrolled * kPanelRows;
+      at.a += (kUnrolled + Runs::kTermLines) * kPanelRows;
+      at.b += (kUnrolled + Runs::kTermLines) * kPanelRows;
       lines -= kUnrolled;
-    } while (Runs::kTermLines == 0 && lines > 0);
-
-    NIBBLAS_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      const int row = i / kVectors;
-      const int vector = i % kVectors;
-      Word* total = totals + row * kMicroColumns + vector * (kSpansPanels ? kPanelRows : kLanes);
-      Runs::finish(*reinterpret_cast<typename Runs::Sums*>(total), sums[row][vector], a + row,
-                   b + vector * b_step);
-    }
+    } while (!kRunIsUnit && lines > 0);
   }
 };
 
 template <class Dot>
 constexpr IntegerKernels integer_kernels() {
   return {ExactKernelFor<Dot>::make(), RunKernelFor<Int8Runs<Dot, 16>>::make(),
-          RunKernelFor<Int8Runs<Dot, 32>>::make()};
+          RunKernelFor<Int8Runs<Dot, 32>>::make(), RunKernelFor<Int8Runs<Dot, 64>>::make()};
 }
 
 template <class Dot>

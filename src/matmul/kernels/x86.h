@@ -9,6 +9,7 @@ namespace nibblas {
 template <class Local>
 struct X86Vectors {
   static constexpr uint8_t kBias = 128;
+  static constexpr int kHeldRows = 0;
 
   static void hide(auto& v) { asm volatile("" : "+v"(v)); }
 
