@@ -65,6 +65,7 @@ add_library(nibblas ${nibblas_linkage}
   matmul/matmul.cpp
   matmul/operation.cpp
   matmul/packed.cpp
+  matmul/packed_scales.cpp
   matmul/plan.cpp
   matmul/prepack.cpp
   matmul/source.cpp

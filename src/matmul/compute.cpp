@@ -51,9 +51,14 @@ Survey survey_for(Compute compute, const Matrix& a, const Matrix& b) {
 int run_length(Isa isa, Compute compute, const Matrix& a, const Matrix& b) {
   if (compute <= Compute::int8) return std::min(a.format->block_size, b.format->block_size);
   if (compute == Compute::float64) return 2 * kBlock;
-  if (has_avx512(isa)) return 4 * kBlock;
+  if (has_avx512(isa)) return 8 * kBlock;
   // There the direct kernel applies MXFP4's scales to whole runs.
   return a.is_mxfp4() || b.is_mxfp4() ? kBlock : 2 * kBlock;
+}
+
+bool is_expanded(const Matrix& matrix, Compute compute) {
+  return (compute == Compute::bfloat16 && matrix.dtype == DType::bfloat16) ||
+         (compute == Compute::float32 && matrix.dtype == DType::float32);
 }
 
 bool is_direct(Isa isa, Compute compute, const Matrix& b, int64_t rows) {

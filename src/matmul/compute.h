@@ -31,6 +31,9 @@ Survey survey_for(Compute compute, const Matrix& a, const Matrix& b);
 /// the compute type, it never depends on a size.
 int run_length(Isa isa, Compute compute, const Matrix& a, const Matrix& b);
 
+/// Whether packing leaves the operand as the kernel reads it.
+bool is_expanded(const Matrix& matrix, Compute compute);
+
 /// Whether `rows` rows multiply B's codes directly (bounded/direct.h).
 bool is_direct(Isa isa, Compute compute, const Matrix& b, int64_t rows);
 

@@ -24,14 +24,20 @@ int64_t depth_step(const Problem& problem, Isa isa) {
   return std::max(run_length(isa, problem.compute, problem.a.matrix, problem.b.matrix), 2 * kBlock);
 }
 
+/// A strip of A takes 12 to 17 KiB. An exact K panel ends with a pass in float64, so it is twice as
+/// deep where level 2 has room for that much of B.
+int64_t deepest_panel(Compute compute) {
+  const int element_bytes = describe(compute).element_bytes;
+  if (element_bytes > 1) return round_up(768 / element_bytes, 2 * kBlock);
+  return compute == Compute::int8_exact && l2_cache_bytes() >= 1 << 20 ? 2176 : 1088;
+}
+
 /// The largest wide tile whose expanded part of B takes `b_bytes`, within the scratch limit.
 Tiling largest_tile(const Problem& problem, Isa isa, int workers, int64_t b_bytes) {
-  // A strip of A takes 12 to 17 KiB.
   const int element_bytes = describe(problem.compute).element_bytes;
   Tiling tile{
       .m = std::min<int64_t>(piece_length(problem.m(), 1, kPanelRows), 1024),
-      .k = even_length(problem.k(), element_bytes == 1 ? 1088 : round_up(768 / element_bytes, 64),
-                       depth_step(problem, isa))};
+      .k = even_length(problem.k(), deepest_panel(problem.compute), depth_step(problem, isa))};
   tile.n = round_down(std::min({b_bytes / element_bytes / tile.k,
                                 piece_length(problem.n(), 1, kMicroColumns), int64_t{1024}}),
                       kMicroColumns);
@@ -131,7 +137,10 @@ double estimate_nanoseconds(const Problem& problem) {
   const auto depth = static_cast<double>(problem.k());
   const auto columns = static_cast<double>(round_up(problem.n(), kPanelRows));
   const auto rows = static_cast<double>(problem.m() + kRowsPerRead);
-  return problem.m() == 0 ? 0 : rows * columns * (0.25 + depth / describe(problem.compute).speed);
+  constexpr double kLeast = 100;
+  return problem.m() == 0
+             ? 0
+             : kLeast + rows * columns * (0.25 + depth / describe(problem.compute).speed);
 }
 
 Tiling choose_tiling(const Problem& problem, Isa isa, int sharing, int workers) {

@@ -58,16 +58,24 @@ void run(const Plan& plan, std::span<Problem> problems, const Context& context) 
   }
 
   std::vector<Worker> workers(plan.workers());
-  parallel_for(plan.tile_count(), plan.workers(), context, [&](int64_t index, int number) {
+  const Range tiles{0, plan.tile_count()};
+  const int64_t step = plan.tiles_at_once();
+  parallel_for(ceil_div(tiles.size, step), plan.workers(), context, [&](int64_t piece, int number) {
     SpanTimer timer(context.trace, number);
     Worker& worker = workers[number];
-    if (worker.region == nullptr || index >= worker.region->end) {
-      worker.region = &plan.region_of(index);
-      worker.tiles.emplace(problems[worker.region->problem], worker.region->tiling, plan.isa(),
-                           scratch + number * plan.scratch_per_worker());
+    const Range own = tiles.piece(piece, step);
+    for (int64_t index = own.begin; index < own.end(); ++index) {
+      if (worker.region == nullptr || index >= worker.region->end) {
+        worker.region = index > own.begin ? worker.region + 1 : &plan.region_of(index);
+        const Problem& problem = problems[worker.region->problem];
+        if (!worker.tiles || !worker.tiles->take_over(problem)) {
+          worker.tiles.emplace(problem, worker.region->tiling, plan.isa(),
+                               scratch + number * plan.scratch_per_worker());
+        }
+      }
+      const Task task = Plan::tile(*worker.region, index);
+      worker.tiles->run(task.rows, task.columns, timer);
     }
-    const Task task = Plan::tile(*worker.region, index);
-    worker.tiles->run(task.rows, task.columns, timer);
   });
 }
 

@@ -15,6 +15,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "simd/copy-inl.h"
 #include "simd/dense-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -37,6 +38,10 @@ HWY_INLINE void combine_row(float* row, const uint8_t* from, int64_t stride, int
   const int64_t whole = stride == kBytes ? round_down(count, kLanes) : 0;
   for (int64_t at = 0; at < whole; at += kLanes) apply(at, from + at * kBytes);
   uint8_t lanes[kLanes * kBytes] = {};
+  if (stride == kBytes && whole < count) {
+    copy_padded<sizeof lanes>(from + whole * kBytes, lanes, (count - whole) * kBytes);
+    return apply(whole, lanes);
+  }
   for (int64_t at = whole; at < count; at += kLanes) {
     for (int64_t i = 0; (at == 0 || stride != 0) && i < std::min<int64_t>(kLanes, count - at);
          ++i) {
@@ -56,7 +61,6 @@ void add_plane(const Plane<const uint8_t>& plane, int64_t row, Range columns, fl
 void apply_global_scales(const Matrix& a, const Matrix& b, int64_t row, Range columns,
                          float* sums) {
   static constexpr float kOne = 1;
-  if (a.globals == nullptr && b.globals == nullptr) return;
   const auto globals = [](const Matrix& matrix, int64_t index) {
     return matrix.globals != nullptr ? matrix.globals + 4 * index * matrix.global_stride
                                      : reinterpret_cast<const uint8_t*>(&kOne);
@@ -101,36 +105,51 @@ void apply_swiglu(float* sums, int64_t count) {
 }
 
 template <DType kDType>
-HWY_INLINE void store_row(const float* sums, int64_t count, uint8_t* out, int64_t stride) {
+void store_rows(const Sums sums, const Plane<uint8_t> out) {
   constexpr int kBytes = kFloatBytes<kDType>;
+  const int64_t count = sums.columns.size;
+  const int64_t stride = out.column_stride;
   const int64_t whole = stride == kBytes ? round_down(count, kLanes) : 0;
-  for (int64_t at = 0; at < whole; at += kLanes) {
-    store_floats<kDType>(hn::Load(d, sums + at), d, out + at * kBytes);
-  }
-  for (int64_t at = whole; at < count; at += kLanes) {
-    uint8_t lanes[kLanes * kBytes];
-    store_floats<kDType>(hn::Load(d, sums + at), d, lanes);
-    for (int64_t i = 0; i < std::min<int64_t>(kLanes, count - at); ++i) {
-      std::memcpy(out + (at + i) * stride, lanes + i * kBytes, kBytes);
+  const float* from = sums.values;
+  uint8_t* to = out.at(sums.rows.begin, sums.columns.begin);
+  for (int64_t row = 0; row < sums.rows.size; ++row, from += sums.pitch) {
+    uint8_t* const line = to + row * out.row_stride;
+    for (int64_t at = 0; at < whole; at += kLanes) {
+      store_floats<kDType>(hn::Load(d, from + at), d, line + at * kBytes);
+    }
+    for (int64_t at = whole; at < count; at += kLanes) {
+      alignas(kCacheLine) uint8_t lanes[kLanes * kBytes];
+      store_floats<kDType>(hn::Load(d, from + at), d, lanes);
+      if (stride == kBytes) {
+        copy_short<sizeof lanes / 2>(lanes, line + at * kBytes, (count - at) * kBytes);
+        break;
+      }
+      for (int64_t i = 0; i < std::min<int64_t>(kLanes, count - at); ++i) {
+        std::memcpy(line + (at + i) * stride, lanes + i * kBytes, kBytes);
+      }
     }
   }
 }
 
 void run_epilogue(const Problem& problem, const Sums& sums) {
   const Epilogue& epilogue = problem.epilogue;
+  const Matrix& a = problem.a.matrix;
+  const Matrix& b = problem.b.matrix;
+  const bool scaled = a.globals != nullptr || b.globals != nullptr;
   const bool gated = epilogue.activation == Activation::swiglu_oai;
   const Range outputs = gated ? Range{sums.columns.begin / 2, sums.columns.size / 2} : sums.columns;
-  float* values = sums.values;
-  for (int64_t row = sums.rows.begin; row < sums.rows.end(); ++row, values += sums.pitch) {
-    apply_global_scales(problem.a.matrix, problem.b.matrix, row, sums.columns, values);
-    if (epilogue.bias.data != nullptr) add_plane(epilogue.bias, row, sums.columns, values);
-    if (gated) apply_swiglu(values, sums.columns.size);
-    if (epilogue.residual.data != nullptr) add_plane(epilogue.residual, row, outputs, values);
-    with_float_dtype(epilogue.out.dtype, [&](auto dtype) HWY_ATTR {
-      store_row<dtype.value>(values, outputs.size, epilogue.out.at(row, outputs.begin),
-                             epilogue.out.column_stride);
-    });
+  if (scaled || gated || epilogue.bias.data != nullptr || epilogue.residual.data != nullptr) {
+    float* values = sums.values;
+    for (int64_t row = sums.rows.begin; row < sums.rows.end(); ++row, values += sums.pitch) {
+      if (scaled) apply_global_scales(a, b, row, sums.columns, values);
+      if (epilogue.bias.data != nullptr) add_plane(epilogue.bias, row, sums.columns, values);
+      if (gated) apply_swiglu(values, sums.columns.size);
+      if (epilogue.residual.data != nullptr) add_plane(epilogue.residual, row, outputs, values);
+    }
   }
+  with_float_dtype(epilogue.out.dtype, [&](auto dtype) HWY_ATTR {
+    store_rows<dtype.value>({sums.rows, outputs, sums.values, sums.pitch}, epilogue.out);
+  });
 }
 
 }  // namespace

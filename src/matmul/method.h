@@ -18,8 +18,7 @@ struct Capacity {
   int64_t a_panels;  ///< Panels of the tile's rows.
   int64_t b_panels;  ///< Panels of its columns.
   int64_t sums;      ///< Micro-tiles whose sums are under way.
-  bool keeps_a;  ///< Whether A's slots outlive the packed panels that they came from. Then B's do
-                 ///< not.
+  bool keeps_a;      ///< Whether A's slots outlive the packed panels that they came from.
 };
 
 /// One of the tile's panels, and the slot that holds its current K panel.
@@ -64,7 +63,8 @@ class Method {
  public:
   virtual ~Method() = default;
 
-  /// `from` must stay as it is until the slot has been multiplied, but see `keeps_a`.
+  /// Where is_expanded() holds, `from` must stay as it is until the slot has been multiplied, but
+  /// see `keeps_a`. So must B's in a thin tile.
   virtual void expand(Side side, const PackedPanels& from, KPanel depth, Place to) = 0;
 
   /// Takes one step of `prefetch` for each block.

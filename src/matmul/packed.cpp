@@ -1,4 +1,4 @@
-// The caller's bytes to packed panels (packed.h).
+// The caller's elements to packed panels (packed.h).
 //
 // A row that runs along k already has its elements in 32-bit words, so packing it is a transpose of
 // words. When rows lie side by side instead, the source lines that make one word are interleaved.
@@ -15,6 +15,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "simd/copy-inl.h"
 #include "simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -39,24 +40,40 @@ bool is_bytewise(const Matrix& matrix, int64_t k) {
          (matrix.bits > 4 || ((matrix.offset(0, k) | matrix.row_stride) & 1) == 0);
 }
 
-/// Copies the elements from (row, k) on, of `rows` rows, as far as they exist and fit. The rest of
-/// `to` becomes zero.
-template <int kRows, int kRowBytes>
-void copy_edge(const Matrix& matrix, Range rows, int64_t k, uint8_t (&to)[kRows][kRowBytes]) {
-  std::memset(to, 0, sizeof to);
-  const int bits = matrix.bits;
-  const int64_t count = std::clamp<int64_t>(matrix.depth - k, 0, 8 * kRowBytes / bits);
-  const int64_t bytes = is_bytewise(matrix, k) ? count * bits / 8 : 0;
-  for (int64_t row = 0; row < rows.size && count > 0; ++row) {
-    if (bytes == kRowBytes) {
-      std::memcpy(to[row], matrix.address(rows.begin + row, k), kRowBytes);
-      continue;
-    }
-    std::memcpy(to[row], matrix.address(rows.begin + row, k), bytes);
-    for (int64_t i = bytes * 8 / bits; i < count; ++i) {
-      uint8_t* word = to[row] + i * bits / 32 * 4;
-      store(word, load<uint32_t>(word) | matrix.element(rows.begin + row, k + i) << i * bits % 32);
-    }
+/// Where whole bytes cannot be copied.
+void gather_row(const Matrix& matrix, int64_t row, Range depth, uint8_t* to) {
+  for (int64_t i = 0, bit = 0; i < depth.size; ++i, bit += matrix.bits) {
+    uint8_t* word = to + bit / 32 * 4;
+    store(word, load<uint32_t>(word) | matrix.element(row, depth.begin + i) << bit % 32);
+  }
+}
+
+/// Copies the elements of `rows` in `depth`, which fit, to the first rows of `to`, with zeros after
+/// them.
+template <int kRowBytes>
+HWY_INLINE void copy_edge(const Matrix& matrix, Range rows, Range depth, uint8_t (*to)[kRowBytes]) {
+  if (!is_bytewise(matrix, depth.begin)) {
+    std::memset(to, 0, rows.size * kRowBytes);
+    for (int64_t row = 0; row < rows.size; ++row)
+      gather_row(matrix, rows.begin + row, depth, to[row]);
+    return;
+  }
+  const int64_t bits = depth.size * matrix.bits;
+  const int64_t bytes = (bits + 7) >> 3;
+  const int64_t pitch = matrix.row_stride * matrix.bits / 8;
+  const uint8_t* from = matrix.address(rows.begin, depth.begin);
+  for (int64_t row = 0; row < rows.size; ++row) {
+    bytes == kRowBytes ? copy_exactly<kRowBytes>(from + row * pitch, to[row])
+                       : copy_padded<kRowBytes>(from + row * pitch, to[row], bytes);
+  }
+  for (int64_t row = 0; bits % 8 != 0 && row < rows.size; ++row)
+    to[row][bits / 8 & (kRowBytes - 1)] &= 0xF;
+}
+
+void clear_lines(uint8_t* to, int64_t lines) {
+  for (int64_t at = 0; at < lines * kCacheLine; at += kBytes) {
+    hn::Store(hn::Zero(Bytes()), Bytes(), to + at);
+    asm volatile("");  // or GCC calls memset, which is slower for so little
   }
 }
 
@@ -90,13 +107,15 @@ template <bool kHalves>
 void pack_k_inner(const Matrix& matrix, Range rows, Range blocks, const PackedPanels& to) {
   const int64_t step = 128 / matrix.bits;
   const int64_t first = blocks.begin * kBlock;
-  const int64_t end = blocks.end() * kBlock;
-  const int64_t whole_end = is_bytewise(matrix, first) ? std::min(end, matrix.depth) : 0;
+  const int64_t end = std::min(blocks.end() * kBlock, matrix.depth);
+  const int64_t whole_end = is_bytewise(matrix, first) ? end : 0;
+  alignas(kCacheLine) uint8_t edge[kPanelRows][kCacheLine];
   for (int64_t panel = 0; panel * kPanelRows < rows.size; ++panel) {
     const Range lines = rows.piece(panel, kPanelRows);
     const int64_t pitch = lines.size > 1 ? matrix.row_stride * matrix.bits / 8 : 0;
     const uint8_t* from = matrix.address(lines.begin, first);
-    uint8_t* out = to.from(panel, 0).elements;
+    uint8_t* const start = to.from(panel, 0).elements;
+    uint8_t* out = start;
     int64_t k = first;
     const int64_t whole = lines.size == kPanelRows || lines.size == 1 ? whole_end : 0;
     for (; k + 4 * step <= whole; k += 4 * step, from += kCacheLine, out += 16 * kCacheLine) {
@@ -105,12 +124,16 @@ void pack_k_inner(const Matrix& matrix, Range rows, Range blocks, const PackedPa
     for (; k + step <= whole; k += step, from += 16, out += 4 * kCacheLine) {
       transpose_words<1, kHalves>(from, pitch, out);
     }
-    for (; k < std::min(end, matrix.depth); k += step, out += 4 * kCacheLine) {
-      uint8_t edge[kPanelRows][16];
-      copy_edge(matrix, lines, k, edge);
-      transpose_words<1, kHalves>(edge[0], 16, out);
+    if (k < end && lines.size > 1)
+      clear_lines(edge[0] + lines.size * kCacheLine, kPanelRows - lines.size);
+    while (k < end) {
+      const Range depth{k, std::min(end - k, 4 * step)};
+      copy_edge(matrix, lines, depth, edge);
+      for (int at = 0; k < depth.end(); k += step, at += 16, out += 4 * kCacheLine) {
+        transpose_words<1, kHalves>(edge[0] + at, lines.size > 1 ? kCacheLine : 0, out);
+      }
     }
-    std::memset(out, 0, (end - k) / step * 4 * kCacheLine);
+    clear_lines(out, blocks.size * matrix.bits - (out - start) / kCacheLine);
   }
 }
 
@@ -180,10 +203,13 @@ void pack_k_outer(const Matrix& matrix, Range rows, Range blocks, const PackedPa
       interleave<kBits>(from, stride, out);
     }
   };
-  for (int64_t group = 0; group < 4 * blocks.size; ++group) {
-    const int64_t k = blocks.begin * kBlock + 8 * group;
-    const Range depth{k, std::clamp<int64_t>(matrix.depth - k, 0, 8)};
-    const uint8_t* from = across.address(depth.size > 0 ? k : 0, rows.begin);
+  const int64_t first = blocks.begin * kBlock;
+  const int64_t groups = std::min(4 * blocks.size, ceil_div(matrix.depth - first, 8));
+  alignas(kCacheLine) uint8_t edge[8][kRowBytes];
+  for (int64_t group = 0; group < groups; ++group) {
+    const int64_t k = first + 8 * group;
+    const Range depth{k, std::min<int64_t>(matrix.depth - k, 8)};
+    const uint8_t* from = across.address(k, rows.begin);
     uint8_t* out = to.elements + group * kGroupBytes;
     int64_t done = 0;
     for (; depth.size == 8 && done < rows.size && done + kRows <= whole_rows;
@@ -195,68 +221,20 @@ void pack_k_outer(const Matrix& matrix, Range rows, Range blocks, const PackedPa
       }
       pack(from, pitch, done, out);
     }
+    if (depth.size < 8) clear_lines(edge[0], sizeof edge / kCacheLine);
     for (; done < rows.size; done += kRows) {
-      uint8_t edge[8][kRowBytes];
-      copy_edge(across, depth, rows.begin + done, edge);
+      const int64_t row = rows.begin + done;
+      copy_edge(across, depth, {row, std::min<int64_t>(matrix.rows - row, kRows)}, edge);
       pack(edge[0], kRowBytes, done, out);
     }
   }
-}
-
-void gather_scale_bytes(const Matrix& matrix, const int64_t (&rows)[kPanelRows], Range scales,
-                        uint8_t* HWY_RESTRICT to) {
-  const ScaleAxis axis = matrix.scale_map.blocks;
-  if (axis.stride == axis.group && scales.size >= 16) {
-    for (int64_t done = 0; done < scales.size; done += 16) {
-      const int64_t at = std::min(done, scales.size - 16);
-      transpose_tile<8>(hn::Full128<uint8_t>(), matrix.scales + scales.begin + at, rows,
-                        to + at * kPanelRows, kPanelRows);
-    }
-    return;
-  }
-  const bool side_by_side = matrix.scale_map.rows.stride == 1 && rows[15] == rows[0] + 15;
-  for (int64_t index = scales.begin; index < scales.end(); ++index, to += kPanelRows) {
-    const uint8_t* from = matrix.scales + axis.offset(index);
-    if (side_by_side) {
-      std::memcpy(to, from + rows[0], kPanelRows);
-    } else {
-      NIBBLAS_UNROLL
-      for (int row = 0; row < kPanelRows; ++row) to[row] = from[rows[row]];
-    }
+  for (int64_t panel = 0; groups < 4 * blocks.size && panel * kPanelRows < rows.size; ++panel) {
+    clear_lines(to.elements + panel * panel_bytes + groups * kGroupBytes,
+                (4 * blocks.size - groups) * kBits / 4);
   }
 }
 
-void gather_scale_words(const Matrix& matrix, const int64_t (&rows)[kPanelRows], Range scales,
-                        uint8_t* HWY_RESTRICT to) {
-  const int64_t half = matrix.scale_half_stride;
-  for (int64_t index = scales.begin; index < scales.end(); ++index) {
-    const uint8_t* from = matrix.scales + matrix.scale_map.blocks.offset(index);
-    NIBBLAS_UNROLL
-    for (int row = 0; row < kPanelRows; ++row, to += 4) {
-      store(to, load<uint16_t>(from + rows[row]) | uint32_t{load<uint16_t>(from + rows[row] + half)}
-                                                       << 16);
-    }
-  }
-}
-
-/// Padding rows repeat the last row's scales.
-void pack_scales(const Matrix& matrix, Range rows, Range blocks, uint8_t* to) {
-  int64_t offsets[kPanelRows];
-  for (int row = 0; row < kPanelRows; ++row) {
-    offsets[row] = matrix.scale_row_offset(std::min(rows.begin + row, rows.end() - 1));
-  }
-  const int length = matrix.format->block_size;
-  const int64_t first = blocks.begin * kBlock / length;
-  const Range scales{first,
-                     ceil_div(std::min(blocks.end() * kBlock, matrix.depth), length) - first};
-  if (length > kBlock) return gather_scale_words(matrix, offsets, scales, to);
-  gather_scale_bytes(matrix, offsets, scales, to);
-  if (scales.size * length < blocks.size * kBlock) {
-    std::memset(to + scales.size * kPanelRows, 0, kPanelRows);
-  }
-}
-
-void pack_panels(const Matrix& matrix, Range rows, Range blocks, const PackedPanels& to) {
+void pack_elements(const Matrix& matrix, Range rows, Range blocks, const PackedPanels& to) {
   const auto pack = !matrix.is_k_outer()
                         ? (matrix.bits == 16 ? pack_k_inner<true> : pack_k_inner<false>)
                     : matrix.bits == 4  ? pack_k_outer<4>
@@ -264,9 +242,6 @@ void pack_panels(const Matrix& matrix, Range rows, Range blocks, const PackedPan
                     : matrix.bits == 16 ? pack_k_outer<16>
                                         : pack_k_outer<32>;
   pack(matrix, rows, blocks, to);
-  for (int64_t panel = 0; matrix.format != nullptr && panel * kPanelRows < rows.size; ++panel) {
-    pack_scales(matrix, rows.piece(panel, kPanelRows), blocks, to.from(panel, 0).scales);
-  }
 }
 
 }  // namespace
@@ -277,7 +252,8 @@ HWY_AFTER_NAMESPACE();
 namespace nibblas {
 
 void pack_panels(Isa isa, const Matrix& matrix, Range rows, Range blocks, const PackedPanels& to) {
-  NIBBLAS_DISPATCH(isa, pack_panels)(matrix, rows, blocks, to);
+  NIBBLAS_DISPATCH(isa, pack_elements)(matrix, rows, blocks, to);
+  if (matrix.format != nullptr) pack_scales(isa, matrix, rows, blocks, to);
 }
 
 }  // namespace nibblas

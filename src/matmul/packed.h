@@ -43,9 +43,18 @@ struct PackedPanels {
   int block_bytes = 0;  ///< Of elements.
   int scale_bytes = 0;  ///< For each block.
 
+  /// Long dense panels are multiplied where they lie. An odd multiple of 2 KiB apart, they spread
+  /// evenly over the cache's sets.
+  static int64_t padded(const Matrix& kind, int64_t blocks) {
+    if (kind.has_scales(DType::hif4_scale)) return round_up(blocks, 2);
+    const int64_t unit = kind.bits == 16 ? 2 : 1;
+    return kind.format != nullptr || blocks < 32 * unit ? blocks
+                                                        : (ceil_div(blocks, unit) | 1) * unit;
+  }
+
   static PackedPanels take(Arena& arena, const Matrix& kind, int64_t rows, int64_t blocks) {
     const int64_t panels = ceil_div(rows, kPanelRows);
-    PackedPanels result{.blocks = kind.has_scales(DType::hif4_scale) ? round_up(blocks, 2) : blocks,
+    PackedPanels result{.blocks = padded(kind, blocks),
                         .block_bytes = kind.bits * kCacheLine,
                         .scale_bytes = kPanelRows * (kind.format == nullptr         ? 0
                                                      : kind.has_scales(DType::e8m0) ? 1
@@ -81,5 +90,8 @@ inline int64_t blocks_of(const Matrix& matrix) { return ceil_div(matrix.depth, k
 /// Copies the elements and scales of a part of `matrix` to the start of `to`. `blocks` begins at an
 /// even one.
 void pack_panels(Isa isa, const Matrix& matrix, Range rows, Range blocks, const PackedPanels& to);
+
+/// The part of that which concerns the scales.
+void pack_scales(Isa isa, const Matrix& matrix, Range rows, Range blocks, const PackedPanels& to);
 
 }  // namespace nibblas

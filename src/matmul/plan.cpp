@@ -14,6 +14,7 @@ Plan::Plan(std::span<const Problem> problems, const std::optional<Tiling>& tilin
            const Context& context)
     : isa_(context.resolved_isa()) {
   if (tiling) check_tiling(*tiling);
+  regions_.reserve(problems.size());
   double nanoseconds = 0;
   for (int64_t index = 0; index < std::ssize(problems); ++index) {
     const Problem& problem = problems[index];
@@ -23,7 +24,8 @@ Plan::Plan(std::span<const Problem> problems, const std::optional<Tiling>& tilin
   }
   workers_ = workers_for(nanoseconds, context);
   // One call's problems differ only in their rows.
-  std::ranges::sort(regions_, {}, [](const Region& r) { return std::pair(-r.m, r.problem); });
+  const auto order = [](const Region& region) { return std::pair(-region.m, region.problem); };
+  if (!std::ranges::is_sorted(regions_, {}, order)) std::ranges::sort(regions_, {}, order);
 
   const Region* previous = nullptr;
   for (Region& region : regions_) {
@@ -43,6 +45,9 @@ Plan::Plan(std::span<const Problem> problems, const std::optional<Tiling>& tilin
     previous = &region;
   }
   workers_ = static_cast<int>(std::clamp<int64_t>(tile_count(), 1, workers_));
+  const auto tiles = static_cast<double>(tile_count());
+  tiles_at_once_ = static_cast<int64_t>(
+      std::max(std::min(tiles / (8 * workers_), tiles * 4000 / (nanoseconds + 1)), 1.0));
 
   if (tiling && scratch_per_worker_ > scratch_allowed_per_worker(workers_)) {
     fail(
@@ -69,6 +74,8 @@ const Plan::Region& Plan::region_of(int64_t tile) const {
 
 Task Plan::tile(const Region& region, int64_t index) {
   const Tiling& tiling = region.tiling;
+  if (region.m <= tiling.m && region.n <= tiling.n)
+    return {region.problem, {0, region.m}, {0, region.n}};
   const int64_t rows = ceil_div(region.m, tiling.m);
   const int64_t columns = ceil_div(region.n, tiling.n);
   const auto at = tiling.swizzle.locate(index - (region.end - rows * columns), rows, columns);

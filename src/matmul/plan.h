@@ -39,6 +39,8 @@ class Plan {
   std::span<const Region> regions() const { return regions_; }
 
   int64_t tile_count() const { return regions_.empty() ? 0 : regions_.back().end; }
+  /// How many neighbours a thread takes together. Tiny tiles cost less than dealing them out.
+  int64_t tiles_at_once() const { return tiles_at_once_; }
   const Region& region_of(int64_t tile) const;
   static Task tile(const Region& region, int64_t index);
 
@@ -46,6 +48,7 @@ class Plan {
   Isa isa_;
   int workers_;
   int64_t scratch_per_worker_ = 0;
+  int64_t tiles_at_once_ = 1;
   std::vector<Region> regions_;
 };
 

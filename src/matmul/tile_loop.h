@@ -27,19 +27,29 @@ class TileLoop {
   /// The rectangle is no larger than the tiling.
   void run(Range rows, Range columns, const Sink& sink, SpanTimer& timer);
 
-  /// The most columns that the sink is given at once.
-  int64_t chunk_columns() const { return chunk_columns_; }
+  /// Call it when the problem has been replaced by another of the same kind and shape.
+  void restart() { held_block_ = -1; }
 
  private:
+  /// What a thin tile fetches of B at once, and the chunk and window that it lies in.
+  struct Slab {
+    Range chunk;
+    Range window;
+    Range columns;
+    Range blocks;
+  };
+
   void plan_thin_slabs(const Tiling& tiling);
   Capacity capacity(const Tiling& tiling) const;
 
   void run_wide(Range rows, Range columns, const Sink& sink, SpanTimer& timer);
-  void multiply_strip(Range rows, int64_t strip, Range columns, Range blocks, Prefetch prefetch);
+  void expand_b(Range columns, Range blocks);
+  void multiply_strip(Range rows, int64_t strip, Range columns, Range blocks, Prefetch& prefetch);
 
   void run_thin(Range rows, Range columns, const Sink& sink, SpanTimer& timer);
-  void hold_a(Range rows, int64_t first_block);
-  void multiply_slab(Range rows, Range columns, Range slab, Prefetch prefetch, SpanTimer& timer);
+  Slab slab_after(Slab slab, Range columns) const;
+  void hold_a(Range rows, Range window);
+  void multiply_slab(Range rows, const Slab& slab, Prefetch prefetch, SpanTimer& timer);
 
   KPanel k_panel(Range blocks) const;
   void expand(Side side, const PackedPanels& from, Range blocks, Place to);
@@ -52,11 +62,11 @@ class TileLoop {
   const Range all_blocks_;
   const int64_t panel_blocks_;  // in a K panel
   int64_t group_columns_;       // of a micro-tile
-  int64_t chunk_columns_;       // B is fetched a slab at a time: this many columns,
-  int64_t slab_blocks_;         // and this many blocks
-  int64_t window_blocks_;       // how much of K a thin tile holds of A
-  int64_t band_rows_;           // A is packed this many rows at a time
-  int64_t pitch_;
+  int64_t chunk_columns_;       // whose sums are under way at once
+  int64_t slab_columns_;
+  int64_t slab_blocks_;
+  int64_t window_blocks_;  // how much of K a thin tile holds of A
+  int64_t band_rows_;      // A is packed this many rows at a time
 
   PackedPanels a_packed_;
   PackedPanels b_packed_;

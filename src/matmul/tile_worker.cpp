@@ -1,5 +1,7 @@
 #include "matmul/tile_worker.h"
 
+#include <tuple>
+
 #include "matmul/epilogue.h"
 
 namespace nibblas {
@@ -14,12 +16,24 @@ TileWorker::TileWorker(const Problem& problem, const Tiling& tiling, Isa isa, vo
       isa_(isa),
       redoes_extremes_(survey_for(problem.compute, problem.a.matrix, problem.b.matrix).extremes),
       arena_(memory),
-      loop_(problem, tiling, isa, arena_) {}
+      loop_(problem_, tiling, isa, arena_) {}
 
 int64_t TileWorker::scratch_bytes(const Problem& problem, const Tiling& tiling, Isa isa) {
   TileWorker measured(problem, tiling, isa, nullptr);
   if (measured.redoes_extremes_) measured.exact_loop();
   return measured.arena_.used();
+}
+
+bool TileWorker::take_over(const Problem& problem) {
+  // One call's problems have the same types and strides, unless they differ in shape.
+  const auto form = [](const Problem& of) {
+    return std::tuple(of.m(), of.n(), of.a.packed.has_value(), of.b.packed.has_value(),
+                      of.epilogue.out.column_stride);
+  };
+  if (form(problem) != form(problem_) || exact_loop_) return false;
+  problem_ = problem;
+  loop_.restart();
+  return true;
 }
 
 void TileWorker::run(Range rows, Range columns, SpanTimer& timer) {

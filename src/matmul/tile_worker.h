@@ -6,7 +6,7 @@
 
 namespace nibblas {
 
-/// One thread's state for the tiles of one problem: it sums, redoes the extreme rows and columns
+/// One thread's state for the tiles of a problem: it sums, redoes the extreme rows and columns
 /// exactly, and runs the epilogue.
 class TileWorker {
  public:
@@ -17,6 +17,9 @@ class TileWorker {
 
   static int64_t scratch_bytes(const Problem& problem, const Tiling& tiling, Isa isa);
 
+  /// Goes on to another problem, if that differs only in its addresses.
+  bool take_over(const Problem& problem);
+
   void run(Range rows, Range columns, SpanTimer& timer);
 
  private:
@@ -24,7 +27,7 @@ class TileWorker {
                      SpanTimer& timer);
   TileLoop& exact_loop();
 
-  const Problem& problem_;
+  Problem problem_;
   const Isa isa_;
   const bool redoes_extremes_;
   Arena arena_;

@@ -19,16 +19,17 @@ namespace nibblas::HWY_NAMESPACE {
 namespace {
 
 template <class Reader, bool kPairs>
-void expand(const Matrix& kind, const PackedPanels& packed, int blocks, void* to) {
+void expand(const Matrix& kind, const PackedPanels& packed, int depth, void* to) {
   constexpr int kLines = kPairs ? 4 : 8;
   const PackedPanels from = packed;  // a copy, which the stores cannot alias
   const Reader reader(kind);
-  for (int64_t block = 0; block < blocks; ++block) {
+  for (int64_t block = 0; depth > 0; ++block, depth -= kBlock) {
     for (int lane = 0; lane < kPanelRows; lane += kRowLanes) {
       const BlockLanes at{from, block, lane};
       const FloatVec scale = block_scale<kPairs, Reader>(at);
       float* out = static_cast<float*>(to) + block * kGroups * kLines * kPanelRows + lane;
-      for (int group = 0; group < kGroups; ++group, out += kLines * kPanelRows) {
+      for (int group = 0; group < kGroups && 8 * group < depth;
+           ++group, out += kLines * kPanelRows) {
         FloatVec lines[kLines];
         read_lines<kPairs>(reader, at, group, scale, lines);
         NIBBLAS_UNROLL

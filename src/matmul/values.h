@@ -5,7 +5,8 @@
 
 namespace nibblas {
 
-using ExpandValues = void (*)(const Matrix& kind, const PackedPanels& from, int blocks, void* to);
+/// `depth` counts values, and is rounded up to a multiple of 8.
+using ExpandValues = void (*)(const Matrix& kind, const PackedPanels& from, int depth, void* to);
 
 /// `type` is float32, or bfloat16 where `isa` has that kernel. Extreme rows may come out wrong.
 ExpandValues value_expander(Isa isa, const Matrix& kind, DType type);

@@ -136,7 +136,7 @@ void move_shuffled(const MoveTask& task) {
         const int64_t bytes = ceil_div(cells.extent * cells.to, plan.in_units(1));
         prefetch_partial_lines(to, bytes);
         shuffle_cells(task, from, staged, cells);
-        stream_bytes(staged, to, bytes, [](int64_t) {});
+        stream_bytes(staged, to, bytes);
       } else {
         shuffle_cells(task, from, to, cells);
       }

@@ -80,7 +80,7 @@ void write_packed_codes(const TileGrid& grid, const Tile& tile, uint8_t* buffer,
   const int64_t run = joined ? bytes * tile.rows.size : bytes;
   for (int64_t row = 0; row < (joined ? 1 : tile.rows.size); ++row) {
     if (grid.streams()) {
-      stream_bytes(buffer + row * pitch, to + row * stride, run, [](int64_t) {});
+      stream_bytes(buffer + row * pitch, to + row * stride, run);
     } else {
       copy_bytes(buffer + row * pitch, to + row * stride, run);
     }

@@ -41,13 +41,34 @@ HWY_INLINE void copy_ends(const uint8_t* from, uint8_t* to, int64_t bytes) {
   copy_exactly<kBytes>(from + bytes - kBytes, to + bytes - kBytes);
 }
 
+/// Whether a vector holds a line, and a mask keeps a load or store from the bytes that it leaves
+/// out.
+inline constexpr bool kMasksBytes = HWY_TARGET == HWY_AVX3 && HWY_MEM_OPS_MIGHT_FAULT == 0;
+
 /// Copies fewer than 2 * kBytes.
 template <int kBytes = kCacheLine / 2>
 HWY_INLINE void copy_short(const uint8_t* from, uint8_t* to, int64_t bytes) {
-  if (bytes >= kBytes) {
+  if constexpr (kMasksBytes) {
+    const hn::CappedTag<uint8_t, 2 * kBytes> d;
+    const auto first = hn::FirstN(d, bytes);
+    hn::BlendedStore(hn::MaskedLoad(first, d, from), first, d, to);
+  } else if (bytes >= kBytes) {
     copy_ends<kBytes>(from, to, bytes);
   } else if constexpr (kBytes > 1) {
     copy_short<kBytes / 2>(from, to, bytes);
+  }
+}
+
+/// Writes kBytes, which are 8 to 64: fewer than that from `from`, and then zeros.
+template <int kBytes>
+HWY_INLINE void copy_padded(const uint8_t* from, uint8_t* to, int64_t bytes) {
+  if constexpr (kMasksBytes) {
+    const hn::CappedTag<uint8_t, kBytes> d;
+    hn::StoreU(hn::MaskedLoad(hn::FirstN(d, bytes), d, from), d, to);
+  } else {
+    static constexpr uint8_t kZeros[kBytes] = {};
+    copy_exactly<kBytes>(kZeros, to);
+    if (bytes > 0) std::memcpy(to, from, bytes);
   }
 }
 
@@ -92,15 +113,11 @@ HWY_INLINE Range copy_partial_lines(const uint8_t* from, uint8_t* to, int64_t by
   return lines;
 }
 
-/// Streams the whole lines of a run, calling `each_line` with their offsets, and copies its ends.
-template <class EachLine>
-HWY_INLINE void stream_bytes(const uint8_t* from, uint8_t* to, int64_t bytes,
-                             const EachLine& each_line) {
+/// Streams the whole lines of a run, and copies its ends.
+HWY_INLINE void stream_bytes(const uint8_t* from, uint8_t* to, int64_t bytes) {
   const Range lines = copy_partial_lines(from, to, bytes);
-  for (int64_t done = lines.begin; done < lines.end(); done += kCacheLine) {
-    each_line(done);
+  for (int64_t done = lines.begin; done < lines.end(); done += kCacheLine)
     stream_line(from + done, to + done);
-  }
 }
 
 }  // namespace nibblas::HWY_NAMESPACE

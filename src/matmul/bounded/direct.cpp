@@ -205,8 +205,8 @@ namespace nibblas {
 
 DirectShape direct_shape(Isa isa, Compute compute, const Matrix& b_kind, int64_t rows) {
   const bool is_float = compute == Compute::bfloat16 || compute == Compute::float32;
-  if (rows > 8 || !(is_float ? isa != Isa::portable : compute == Compute::int8 && has_avx512(isa)))
-    return {};
+  const bool exists = is_float ? isa != Isa::portable : compute == Compute::int8 && has_avx512(isa);
+  if (!exists || rows > 8 || b_kind.depth < kBlock) return {};
   const bool has_two = is_float && b_kind.is_mxfp4();
   const bool has_eight = has_avx512(isa) ? compute != Compute::float32 : b_kind.is_mxfp4();
   const int height = rows <= 1 ? 1 : rows == 2 && has_two ? 2 : rows <= 4 ? 4 : has_eight ? 8 : 0;

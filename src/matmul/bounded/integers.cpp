@@ -28,13 +28,14 @@ HWY_INLINE WordVec correction(const IntegerExpander& a, WordVec halves) {
 }
 
 template <Codes kCodes, int kRun, Side kSide>
-void expand(const IntegerExpander& shared, const PackedPanels& packed, int blocks, uint32_t* to) {
+void expand(const IntegerExpander& shared, const PackedPanels& packed, int depth, uint32_t* to) {
   constexpr int kLines = kRun / 4;
   constexpr bool kLowers = kSide == Side::left || !HWY_ARCH_X86;
   const IntegerExpander expander = shared;  // copies, which the stores cannot alias
   const PackedPanels from = packed;
   const ByteVec table = hn::LoadDup128(d8, expander.table);
-  for (int64_t k = 0; k < blocks * kBlock; k += kRun, to += (kLines + 2) * kPanelRows) {
+  const auto blocks = static_cast<int>(ceil_div(depth, kBlock));
+  for (int64_t k = 0; k < depth; k += kRun, to += (kLines + 2) * kPanelRows) {
     const int half = kRun == 16 ? static_cast<int>(k >> 4 & 1) : 0;
     for (int lane = 0; lane < kPanelRows; lane += kRowLanes) {
       const BlockLanes at{from, k >> 5, lane};

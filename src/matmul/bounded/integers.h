@@ -16,8 +16,9 @@ class IntegerExpander {
  public:
   IntegerExpander(Isa isa, const ExactKernel& dot, const Matrix& a, const Matrix& b, Side side);
 
-  void operator()(const PackedPanels& from, int blocks, void* to) const {
-    expand_(*this, from, blocks, static_cast<uint32_t*>(to));
+  /// `depth` counts values, and is rounded up to whole runs.
+  void operator()(const PackedPanels& from, int depth, void* to) const {
+    expand_(*this, from, depth, static_cast<uint32_t*>(to));
   }
 
   uint8_t table[16];  ///< Each 4-bit code's integer, raised so that none is negative.

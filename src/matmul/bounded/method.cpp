@@ -17,7 +17,7 @@ namespace {
 template <class Expander>
 struct Runs {
   const RunKernel& kernel;
-  Expander a;  ///< Called with (packed, blocks, to).
+  Expander a;  ///< Called with (packed, depth, to).
   Expander b;
 };
 
@@ -26,8 +26,8 @@ class ValueExpander {
   ValueExpander(Isa isa, const Matrix& kind, DType type)
       : kind_(kind), expand_(value_expander(isa, kind, type)) {}
 
-  void operator()(const PackedPanels& from, int blocks, void* to) const {
-    expand_(kind_, from, blocks, to);
+  void operator()(const PackedPanels& from, int depth, void* to) const {
+    expand_(kind_, from, depth, to);
   }
 
  private:
@@ -62,19 +62,19 @@ class RunMethod final : public Float32Sums {
       : Float32Sums(problem, isa, capacity, arena),
         runs_(runs),
         reads_a_packed_(is_expanded(problem.a.matrix, problem.compute) && !capacity.keeps_a),
-        reads_b_packed_(is_expanded(problem.b.matrix, problem.compute) && capacity.keeps_a),
+        reads_b_packed_(is_expanded(problem.b.matrix, problem.compute)),
         // The odd line keeps the same line of each panel in a cache set of its own.
         a_pitch_(capacity.blocks * runs.kernel.block_bytes + kCacheLine),
         b_pitch_(a_pitch_),
         a_(arena.take<uint8_t>(capacity.a_slots * a_pitch_)),
-        b_(arena.take<uint8_t>(capacity.b_slots * b_pitch_)) {}
+        b_(arena.take<uint8_t>(reads_b_packed_ ? 0 : capacity.b_slots * b_pitch_)) {}
 
   void expand(Side side, const PackedPanels& from, KPanel depth, Place to) override {
     if (side == Side::left) {
-      if (!reads_a_packed_) return runs_.a(from, depth.blocks, a_ + to.slot * a_pitch_);
+      if (!reads_a_packed_) return runs_.a(from, depth.length, a_ + to.slot * a_pitch_);
       a_ = from.elements;
     } else if (!reads_b_packed_) {
-      runs_.b(from, depth.blocks, b_ + to.slot * b_pitch_);
+      runs_.b(from, depth.length, b_ + to.slot * b_pitch_);
     } else if (to.slot == 0) {
       b_ = from.elements;
       b_pitch_ = from.blocks * from.block_bytes;
@@ -91,11 +91,6 @@ class RunMethod final : public Float32Sums {
   }
 
  private:
-  /// Whether packing has left it as the kernel reads it.
-  static bool is_expanded(const Matrix& matrix, Compute compute) {
-    return matrix.dtype == (compute == Compute::bfloat16 ? DType::bfloat16 : DType::float32);
-  }
-
   Runs<Expander> runs_;
   bool reads_a_packed_;
   bool reads_b_packed_;
@@ -128,7 +123,7 @@ class DirectMethod final : public Float32Sums {
     for (int block = 0; block < depth.blocks; block += 2) {
       const int blocks = std::min(depth.blocks - block, 2);
       const int written = problem_.compute == Compute::int8 && run_ > kBlock ? 2 : blocks;
-      expand_a_(from.from(0, block), blocks, lines);
+      expand_a_(from.from(0, block), blocks * kBlock, lines);
       kernel_.arrange(kernel_, problem_.b.matrix, lines, written * expanded_bytes_ / kCacheLine,
                       a_ + to.slot * pitch_ + int64_t{block} * kernel_.block_bytes);
     }

@@ -102,7 +102,7 @@ class RunKernelFor {
   static constexpr int64_t kUnitWords = (Runs::kLines + Runs::kTermLines) * kPanelRows;
   static constexpr int kLineDepth = Runs::kDepth / Runs::kLines;
   static constexpr bool kRunIsUnit = Runs::kTermLines > 0;
-  static constexpr int kUnrolled = kRunIsUnit ? Runs::kLines : 8;
+  static constexpr int kUnrolled = kRunIsUnit ? Runs::kLines : 8 / kLineDepth;
   /// Three vectors come one from each panel. Fewer are neighbours in one panel.
   static constexpr bool kSpansPanels = Runs::kVectors == kMicroPanels;
   /// A register tile that holds its totals takes this many lines, so that B stays in level 1.

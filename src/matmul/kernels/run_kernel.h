@@ -28,7 +28,7 @@ struct RunTile {
   int64_t b_pitch;   ///< Bytes from one panel to the next.
   int rows;          ///< Of A. A kernel may round them up, to at most 16.
   int panels;        ///< Of B.
-  int depth;         ///< A kernel may round it up, to whole blocks or int8 runs at most.
+  int depth;         ///< A kernel may round it up, to a multiple of 8 or to whole int8 runs.
   int run;           ///< Its length.
 };
 
