@@ -82,11 +82,8 @@ Tiling choose_thin(const Problem& problem, Isa isa, int sharing, int workers) {
   int64_t depth = direct ? 16384 / bits : std::max(4 * describe(problem.compute).thin_depth, 512);
   if (problem.b.is_k_outer()) {
     // A slab is the tile's whole width, and the tile's sums are all under way at once.
-    const bool is_broad = is_roomy(workers) && !direct;
-    widest = std::min(8192 / bits, is_broad ? 2048 : 768);
-    const int64_t slab_bytes = is_broad ? 512 << 10 : 64 << 10;
-    depth = std::clamp(round_down(8 * slab_bytes / widest / bits, 2 * kBlock), int64_t{2 * kBlock},
-                       depth);
+    widest = std::min(12288 / bits, is_roomy(workers) ? 3072 : 768);
+    depth = 256;
   }
   int64_t pieces = round_up(std::max<int64_t>(ceil_div(problem.n(), widest), 1), sharing);
   if (direct && sharing > 1 && !problem.b.is_k_outer()) {

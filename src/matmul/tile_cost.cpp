@@ -10,6 +10,7 @@ namespace {
 constexpr double kPerTile = 45'000;
 constexpr double kPerElementOfA = 9;  // packing and expanding it
 constexpr double kPerElementOfB = 5;
+constexpr double kPerElementInPlace = 1;
 constexpr double kPerStridedLine = 220;  // each run of a B that is stored [K, N]
 constexpr double kSharedLineNanoseconds = 45;
 constexpr int64_t kLevel1Bytes = 32 << 10;
@@ -43,9 +44,10 @@ double tile_cost(const Problem& problem, const Tiling& tiling, int64_t rows, int
       (is_exact ? 45.0 : 4.0) * static_cast<double>(ceil_div(problem.k(), tiling.k));
   // A thin tile keeps A for the next one, unless that has other rows.
   const bool expands_a = !is_thin || problem.m() > tiling.m;
+  const bool in_place = problem.b.packed && is_expanded(problem.b.matrix, problem.compute);
   const double per_k =
       (expands_a ? kPerElementOfA * static_cast<double>(round_up(rows, kPanelRows)) : 0) +
-      kPerElementOfB * static_cast<double>(width) + (problem.b.is_k_outer() ? kPerStridedLine : 0);
+      (in_place ? kPerElementInPlace : kPerElementOfB) * static_cast<double>(width) + (problem.b.is_k_outer() ? kPerStridedLine : 0);
   return kPerTile + height * static_cast<double>(width) * per_sum + per_k * depth;
 }
 

@@ -127,7 +127,11 @@ class RunKernelFor {
     constexpr int kRows = Runs::kRows;
     constexpr int kVectors = Runs::kVectors;
     if constexpr (kSpansPanels) {
-      if (tile.panels == 1) return rows<kRows, 1>(tile, totals, 0, tile.rows, prefetch);
+      if (tile.panels == 1) {
+        // Twice the rows make enough sums to hide the dot product's latency.
+        const auto narrow = tile.rows > kRows ? rows<2 * kRows, 1> : rows<kRows, 1>;
+        return narrow(tile, totals, 0, tile.rows, prefetch);
+      }
       if (tile.panels == 2) return rows<kRows, 2>(tile, totals, 0, tile.rows, prefetch);
     }
     // Up to four rows that are left over get a shorter register tile.
