@@ -9,11 +9,11 @@
 namespace nibblas {
 namespace {
 
-constexpr ComputeType kComputeTypes[] = {{"int8_exact", 1, 512, 256},
-                                         {"int8", 1, 256, 192},
-                                         {"bfloat16", 2, 128, 128},
-                                         {"float32", 4, 64, 64},
-                                         {"float64", 8, 64, 32}};
+constexpr ComputeType kComputeTypes[] = {{"int8_exact", 1, 2048, 256},
+                                         {"int8", 1, 3072, 192},
+                                         {"bfloat16", 2, 512, 128},
+                                         {"float32", 4, 512, 64},
+                                         {"float64", 8, 512, 32}};
 constexpr Named kAccumulations[] = {{"fast", "float32"}, {"exact"}};
 
 bool fits_bfloat16(const Matrix& matrix) {

@@ -15,7 +15,7 @@ enum class Compute : uint8_t { int8_exact, int8, bfloat16, float32, float64 };
 struct ComputeType {
   std::string_view name;
   int element_bytes;  ///< Once expanded, roughly.
-  int thin_depth;     ///< A K panel that keeps three expanded panels of B in level 1.
+  int thin_depth;     ///< The longest K panel of a thin tile.
   int speed;          ///< Multiply-adds in a nanosecond of one core, roughly.
 };
 

@@ -24,12 +24,12 @@ int64_t depth_step(const Problem& problem, Isa isa) {
   return std::max(run_length(isa, problem.compute, problem.a.matrix, problem.b.matrix), 2 * kBlock);
 }
 
-/// A strip of A takes 12 to 17 KiB. An exact K panel ends with a pass in float64, so it is twice as
-/// deep where level 2 has room for that much of B.
+/// Each K panel ends with a pass over the sums. A strip of A takes 12 to 17 KiB, or twice that where
+/// level 2 has room for so much of B.
 int64_t deepest_panel(Compute compute) {
   const int element_bytes = describe(compute).element_bytes;
-  if (element_bytes > 1) return round_up(768 / element_bytes, 2 * kBlock);
-  return compute == Compute::int8_exact && l2_cache_bytes() >= 1 << 20 ? 2176 : 1088;
+  const int64_t depth = element_bytes == 1 ? 1088 : round_up(768 / element_bytes, 2 * kBlock);
+  return l2_cache_bytes() >= 1 << 20 && compute != Compute::float64 ? 2 * depth : depth;
 }
 
 /// The largest wide tile whose expanded part of B takes `b_bytes`, within the scratch limit.
@@ -73,23 +73,23 @@ Tiling choose_wide(const Problem& problem, const Tiling& largest, int workers) {
   return best;
 }
 
-/// One tile for each thread where it can be: B is then read in the longest runs.
+/// Tiles are wide where B is stored [K, N], which is then read in the longest runs.
 Tiling choose_thin(const Problem& problem, Isa isa, int sharing, int workers) {
   const int bits = problem.b.matrix.bits;
   const bool direct = is_direct(isa, problem.compute, problem.b.matrix, problem.m());
   int64_t widest = 3072;
   // Each K panel ends with a pass over the sums, which costs more than leaving level 1 does.
-  int64_t depth = direct ? 16384 / bits : std::max(4 * describe(problem.compute).thin_depth, 512);
+  int64_t depth = direct ? 16384 / bits : describe(problem.compute).thin_depth;
   if (problem.b.is_k_outer()) {
     // A slab is the tile's whole width, and the tile's sums are all under way at once.
     widest = std::min(12288 / bits, is_roomy(workers) ? 3072 : 768);
     depth = 256;
   }
   int64_t pieces = round_up(std::max<int64_t>(ceil_div(problem.n(), widest), 1), sharing);
-  if (direct && sharing > 1 && !problem.b.is_k_outer()) {
-    // The direct kernel's tiles cost next to nothing, and small ones even out the threads.
-    pieces =
-        std::max(pieces, sharing * std::min<int64_t>(problem.n() / (128 * int64_t{sharing}), 8));
+  if (sharing > 1 && !problem.b.is_k_outer()) {
+    // Tiles that keep A cost next to nothing, and small ones even out the threads.
+    const int64_t narrowest = problem.k() <= 8192 ? 128 : 768;
+    pieces = std::max(pieces, sharing * std::min<int64_t>(problem.n() / (narrowest * sharing), 6));
   }
   return {piece_length(problem.m(), 1, kPanelRows),
           piece_length(problem.n(), pieces, has_avx512(isa) ? kMicroColumns : kPanelRows),
