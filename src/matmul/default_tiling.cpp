@@ -24,8 +24,8 @@ int64_t depth_step(const Problem& problem, Isa isa) {
   return std::max(run_length(isa, problem.compute, problem.a.matrix, problem.b.matrix), 2 * kBlock);
 }
 
-/// Each K panel ends with a pass over the sums. A strip of A takes 12 to 17 KiB, or twice that where
-/// level 2 has room for so much of B.
+/// Each K panel ends with a pass over the sums. A strip of A takes 12 to 17 KiB, or twice that
+/// where level 2 has room for so much of B.
 int64_t deepest_panel(Compute compute) {
   const int element_bytes = describe(compute).element_bytes;
   const int64_t depth = element_bytes == 1 ? 1088 : round_up(768 / element_bytes, 2 * kBlock);

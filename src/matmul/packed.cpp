@@ -40,7 +40,22 @@ bool is_bytewise(const Matrix& matrix, int64_t k) {
          (matrix.bits > 4 || ((matrix.offset(0, k) | matrix.row_stride) & 1) == 0);
 }
 
-/// Where whole bytes cannot be copied.
+template <int kRowBytes>
+HWY_INLINE void copy_row(const uint8_t* from, uint8_t* to, int64_t bytes) {
+  bytes == kRowBytes ? copy_exactly<kRowBytes>(from, to) : copy_padded<kRowBytes>(from, to, bytes);
+}
+
+/// For nibbles that are neighbours but start in the middle of a byte.
+template <int kRowBytes>
+HWY_INLINE void copy_shifted_row(const uint8_t* from, uint8_t* to, int64_t count) {
+  uint8_t low[kRowBytes];
+  uint8_t high[kRowBytes];
+  copy_row<kRowBytes>(from, low, (count + 1) / 2);
+  copy_row<kRowBytes>(from + 1, high, count / 2);
+  for (int i = 0; i < kRowBytes; ++i) to[i] = low[i] >> 4 | high[i] << 4;
+}
+
+/// For elements that are not neighbours.
 void gather_row(const Matrix& matrix, int64_t row, Range depth, uint8_t* to) {
   for (int64_t i = 0, bit = 0; i < depth.size; ++i, bit += matrix.bits) {
     uint8_t* word = to + bit / 32 * 4;
@@ -52,22 +67,24 @@ void gather_row(const Matrix& matrix, int64_t row, Range depth, uint8_t* to) {
 /// them.
 template <int kRowBytes>
 HWY_INLINE void copy_edge(const Matrix& matrix, Range rows, Range depth, uint8_t (*to)[kRowBytes]) {
-  if (!is_bytewise(matrix, depth.begin)) {
+  if (matrix.k_stride != 1) {
     std::memset(to, 0, rows.size * kRowBytes);
     for (int64_t row = 0; row < rows.size; ++row)
       gather_row(matrix, rows.begin + row, depth, to[row]);
     return;
   }
   const int64_t bits = depth.size * matrix.bits;
-  const int64_t bytes = (bits + 7) >> 3;
-  const int64_t pitch = matrix.row_stride * matrix.bits / 8;
-  const uint8_t* from = matrix.address(rows.begin, depth.begin);
-  for (int64_t row = 0; row < rows.size; ++row) {
-    bytes == kRowBytes ? copy_exactly<kRowBytes>(from + row * pitch, to[row])
-                       : copy_padded<kRowBytes>(from + row * pitch, to[row], bytes);
+  const int64_t pitch = matrix.row_stride * matrix.bits;
+  const uint8_t* const elements = matrix.elements;
+  int64_t at = matrix.offset(rows.begin, depth.begin) * matrix.bits;
+  for (int64_t row = 0; row < rows.size; ++row, at += pitch) {
+    if ((at & 7) != 0) {
+      copy_shifted_row<kRowBytes>(elements + (at >> 3), to[row], depth.size);
+    } else {
+      copy_row<kRowBytes>(elements + (at >> 3), to[row], (bits + 7) >> 3);
+      if ((bits & 7) != 0) to[row][bits >> 3 & (kRowBytes - 1)] &= 0xF;
+    }
   }
-  for (int64_t row = 0; bits % 8 != 0 && row < rows.size; ++row)
-    to[row][bits / 8 & (kRowBytes - 1)] &= 0xF;
 }
 
 void clear_lines(uint8_t* to, int64_t lines) {

@@ -11,7 +11,8 @@ namespace nibblas {
 namespace {
 
 void prefetch_now(const uint8_t* start, int64_t row_bytes, int64_t stride, int64_t rows) {
-  if (stride >= 0 && stride <= row_bytes && rows > 0) row_bytes += (std::exchange(rows, 1) - 1) * stride;
+  if (stride >= 0 && stride <= row_bytes && rows > 0)
+    row_bytes += (std::exchange(rows, 1) - 1) * stride;
   for (int64_t row = 0; row < rows; ++row) {
     const uintptr_t begin = reinterpret_cast<uintptr_t>(start) + row * stride;
     for (uintptr_t at = begin & -kCacheLine; at < begin + row_bytes; at += kCacheLine) {
@@ -37,7 +38,8 @@ Prefetch Source::prefetch(Range rows, Range blocks) const {
   if (packed) {
     const PackedPanels part = packed->from(rows.begin / kPanelRows, blocks.begin);
     const int64_t panels = ceil_div(rows.size, kPanelRows);
-    prefetch_now(part.scales, blocks.size * part.scale_bytes, part.blocks * part.scale_bytes, panels);
+    prefetch_now(part.scales, blocks.size * part.scale_bytes, part.blocks * part.scale_bytes,
+                 panels);
     return {part.elements, blocks.size * part.block_bytes, part.blocks * part.block_bytes, panels};
   }
   const auto bytes = [&](int64_t count) { return count * matrix.bits / 8; };

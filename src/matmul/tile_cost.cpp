@@ -47,7 +47,8 @@ double tile_cost(const Problem& problem, const Tiling& tiling, int64_t rows, int
   const bool in_place = problem.b.packed && is_expanded(problem.b.matrix, problem.compute);
   const double per_k =
       (expands_a ? kPerElementOfA * static_cast<double>(round_up(rows, kPanelRows)) : 0) +
-      (in_place ? kPerElementInPlace : kPerElementOfB) * static_cast<double>(width) + (problem.b.is_k_outer() ? kPerStridedLine : 0);
+      (in_place ? kPerElementInPlace : kPerElementOfB) * static_cast<double>(width) +
+      (problem.b.is_k_outer() ? kPerStridedLine : 0);
   return kPerTile + height * static_cast<double>(width) * per_sum + per_k * depth;
 }
 

@@ -272,6 +272,7 @@ void TileLoop::multiply_slab(Range rows, const Slab& slab, Prefetch prefetch, Sp
         expand(Side::right, b.from(in_slab + i, 0), blocks, {panel + i, i});
       }
       timer.lap(Stage::pack, "b");
+      if (blocks.end() == all_blocks_.size) prefetch_output(problem_.epilogue, rows, part);
       for (int64_t strip = 0; strip < strips; ++strip) {
         method_->multiply({{strip, first_slot + index * strips + strip},
                            {panel, 0},
