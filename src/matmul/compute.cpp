@@ -50,8 +50,8 @@ Survey survey_for(Compute compute, const Matrix& a, const Matrix& b) {
 
 int run_length(Isa isa, Compute compute, const Matrix& a, const Matrix& b) {
   if (compute <= Compute::int8) return std::min(a.format->block_size, b.format->block_size);
+  if (has_avx512(isa)) return compute == Compute::float64 ? 4 * kBlock : 8 * kBlock;
   if (compute == Compute::float64) return 2 * kBlock;
-  if (has_avx512(isa)) return 8 * kBlock;
   // There the direct kernel applies MXFP4's scales to whole runs.
   return a.is_mxfp4() || b.is_mxfp4() ? kBlock : 2 * kBlock;
 }

@@ -19,11 +19,6 @@ int64_t even_length(int64_t length, int64_t longest, int64_t step) {
   return piece_length(length, std::max<int64_t>(ceil_div(length, longest), 1), step);
 }
 
-/// What a K panel's length is a multiple of.
-int64_t depth_step(const Problem& problem, Isa isa) {
-  return std::max(run_length(isa, problem.compute, problem.a.matrix, problem.b.matrix), 2 * kBlock);
-}
-
 /// Each K panel ends with a pass over the sums. A strip of A takes 12 to 17 KiB, or twice that
 /// where level 2 has room for so much of B.
 int64_t deepest_panel(Compute compute) {
@@ -114,6 +109,10 @@ Tiling choose_by_cost(const Problem& problem, Isa isa, int sharing, int workers)
 
 int64_t piece_length(int64_t length, int64_t pieces, int64_t step) {
   return round_up(ceil_div(std::max<int64_t>(length, 1), pieces), step);
+}
+
+int64_t depth_step(const Problem& problem, Isa isa) {
+  return std::max(run_length(isa, problem.compute, problem.a.matrix, problem.b.matrix), 2 * kBlock);
 }
 
 Tiling fitted(Tiling tiling, const Problem& problem) {

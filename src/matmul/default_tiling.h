@@ -20,4 +20,7 @@ Tiling fitted(Tiling tiling, const Problem& problem);
 /// The shortest multiple of `step` that cuts `length` into at most `pieces`.
 int64_t piece_length(int64_t length, int64_t pieces, int64_t step);
 
+/// K panels whose lengths lie between two multiples of this run as the longer one.
+int64_t depth_step(const Problem& problem, Isa isa);
+
 }  // namespace nibblas

@@ -38,7 +38,7 @@ struct TileSizes {
   std::set<int64_t> depths;
 };
 
-TileSizes spaced_sizes(const Problem& problem, int workers) {
+TileSizes spaced_sizes(const Problem& problem, int workers, int64_t k_step) {
   TileSizes sizes;
   add_even_cuts(problem.m(), problem.m() <= 256 ? kPanelRows : 96, 2048, kPanelRows, workers,
                 sizes.heights);
@@ -49,8 +49,8 @@ TileSizes spaced_sizes(const Problem& problem, int workers) {
   sizes.widths.insert(piece_length(problem.n(), workers, kPanelRows));
   const int element_bytes = describe(problem.compute).element_bytes;
   for (const int64_t bytes : {256, 512, 1088, 2048, 4096}) {
-    const int64_t longest = std::max<int64_t>(bytes / element_bytes, 2 * kBlock);
-    sizes.depths.insert(piece_length(problem.k(), ceil_div(problem.k(), longest), 2 * kBlock));
+    const int64_t longest = std::max<int64_t>(bytes / element_bytes, k_step);
+    sizes.depths.insert(piece_length(problem.k(), ceil_div(problem.k(), longest), k_step));
   }
   return sizes;
 }
@@ -111,12 +111,13 @@ std::vector<Candidate> list_candidates(std::span<const Problem> problems, const 
   for (const Problem& problem : problems) nanoseconds += estimate_nanoseconds(problem);
   const int workers = workers_for(nanoseconds, context);
 
-  TileSizes sizes = spaced_sizes(largest, workers);
+  const int64_t k_step = depth_step(largest, context.resolved_isa());
+  TileSizes sizes = spaced_sizes(largest, workers, k_step);
   std::vector<Candidate> spaced = combine(sizes, problems, workers, context);
   if (spaced.size() >= kFew) return spaced;
   // A small product has few tilings and is quick to time, so it can afford all of its cuts.
   add_every_cut(largest.n(), *sizes.widths.rbegin(), kPanelRows, sizes.widths);
-  add_every_cut(largest.k(), *sizes.depths.rbegin(), 2 * kBlock, sizes.depths);
+  add_every_cut(largest.k(), *sizes.depths.rbegin(), k_step, sizes.depths);
   return combine(sizes, problems, workers, context);
 }
 

@@ -109,6 +109,13 @@ TEST_P(MatmulFamily, NoOperandIsRounded) {
     const Values a = Values::random(dice, left, dice.among({3, 9}), 1);
     const Values b = Values::random(dice, right, 40, 1);
     ASSERT_TRUE(same_bits(product(a, b, context()), exact_product(a, b)));
+    // The kernels for a few rows take whole blocks.
+    Values alone = Values::random(dice, left, dice.among({1, 2, 4, 8}), 32);
+    for (int i = 0; i < alone.rows * 32; ++i) {
+      if (i % 32 != i / 32 * 3) alone.set(i / 32, i % 32, 0);
+    }
+    const Values block = Values::random(dice, right, 40, 32);
+    ASSERT_TRUE(same_bits(product(alone, block, context()), exact_product(alone, block)));
   });
 }
 
@@ -138,7 +145,7 @@ TEST_P(MatmulFamily, TheLargestIntegersDoNotSaturate) {
 TEST_P(MatmulFamily, ARowHasTheSameBitsInAnyBatchTileOrStorage) {
   Dice dice(5);
   for_each_packer_and_kernel([&](const Kind& left, const Kind& right) {
-    const int k = dice.between(130, 200);
+    const int k = dice.among({dice.between(1, 200), 255, 256, 257, dice.between(512, 800)});
     const Values a = Values::random(dice, left, 35, k);
     const Values b = Values::random(dice, right, 64, k);
     const std::vector<float> whole = floats_of(product(a, b, context()));
@@ -214,7 +221,7 @@ TEST(MatmulPairs, RowsLongerThanASlabOrThanWhatIsHeldOfA) {
   Dice dice(9);
   for (const auto& [left, right] :
        {std::pair{kFp32, Kind{Format::hif4}}, {{Format::mxfp4}, {Format::mxfp4}}}) {
-    const int k = left.format ? 25000 : 6300;
+    const int k = left.format ? 25000 : 6700;
     const Values a = Values::random(dice, left, 33, k);
     const Values b = Values::random(dice, right, 50, k);
     const std::vector<float> wide = floats_of(product(a, b, {}));
@@ -225,6 +232,23 @@ TEST(MatmulPairs, RowsLongerThanASlabOrThanWhatIsHeldOfA) {
                     std::span(wide).first(size_t{50} * m)));
     }
   }
+}
+
+TEST_P(MatmulFamily, AThinTileOfSeveralWindowsAndChunks) {
+  Dice dice(12);
+  const Values a = Values::random(dice, kFp32, 17, 6700);
+  const Values columns = Values::random(dice, {Format::mxfp4}, 1, 6700);
+  const std::vector<float> sums = floats_of(product(a, columns, context()));
+  Values b({Format::mxfp4}, 830, 6700);
+  for (int row = 0; row < b.rows; ++row) {
+    for (int k = 0; k < 6700; ++k) b.bits(row, k) = columns.bits(0, k);
+    for (int i = 0; i * 32 < 6700; ++i) b.scale(row, i) = columns.scale(0, i) + row % 7;
+  }
+  std::vector<float> expected;
+  for (const float sum : sums) {
+    for (int column = 0; column < b.rows; ++column) expected.push_back(std::ldexp(sum, column % 7));
+  }
+  EXPECT_TRUE(same_bits(product(a, b, context(1), {.tiling = Tiling{32, 1024, 512}}), expected));
 }
 
 TEST(MatmulPairs, ATokenGivesTheSameBitsInEveryBatch) {
@@ -268,12 +292,15 @@ TEST_P(MatmulFamily, ExtremeRowsAndColumnsAloneAreExact) {
 TEST_P(MatmulFamily, EveryScaleByteOfEveryMxFormat) {
   for (const Format format : all_formats()) {
     if (block_size(format) != 32) continue;
-    Values b({format}, 256, 1);
-    b.fill(1);
-    for (int byte = 0; byte < 256; ++byte) b.scale(byte, 0) = byte;
+    Values b({format}, 256, 32);
+    b.fill(0);
+    for (int byte = 0; byte < 256; ++byte) {
+      b.set(byte, byte % 32, 1);
+      b.scale(byte, 0) = byte;
+    }
     for (const Kind& left : {kBf16, kFp32, Kind{Format::mxint8}}) {
-      for (const int m : {1, 5}) {
-        Values a(left, m, 1);
+      for (const int m : {1, 5, 9}) {
+        Values a(left, m, 32);
         a.fill(1);
         const Tensor out = product(a, b, context());
         ASSERT_TRUE(same_bits(out, exact_product(a, b))) << left.label() << " x " << name(format);
@@ -285,11 +312,14 @@ TEST_P(MatmulFamily, EveryScaleByteOfEveryMxFormat) {
 
 TEST_P(MatmulFamily, EveryScaleByteOfNvfp4AndHif4) {
   for (const Format format : {Format::nvfp4, Format::hif4}) {
-    Values b({format}, 256, 1);
-    b.fill(1);
-    for (int byte = 0; byte < 256; ++byte) b.scale(byte, 0) = byte;
-    for (const Kind& left : {kBf16, Kind{format}}) {
-      Values a(left, 1, 1);
+    Values b({format}, 256, 32);
+    b.fill(0);
+    for (int byte = 0; byte < 256; ++byte) {
+      b.set(byte, 0, 1);
+      b.scale(byte, 0) = byte;
+    }
+    for (const auto& [left, m] : {std::pair{kBf16, 1}, {kBf16, 9}, {Kind{format}, 1}, {Kind{format}, 9}}) {
+      Values a(left, m, 32);
       a.fill(1);
       const Tensor out = product(a, b, context());
       ASSERT_TRUE(same_bits(out, exact_product(a, b))) << left.label() << " x " << name(format);
