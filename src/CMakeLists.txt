@@ -110,6 +110,7 @@ add_library(nibblas ${nibblas_linkage}
   quantize/recipe.cpp
   quantize/scales.cpp
   quantize/special_values.cpp
+  quantize/staging.cpp
   quantize/tiles.cpp
   quantize/transfer.cpp
   quantize/value_tables.cpp

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
 #include <limits>
 
@@ -70,29 +69,30 @@ struct Binade {
 
 /// For exponents from -22 to 15. Those below -15 hold a single value each.
 constexpr Binade binade(int exponent) {
-  if (exponent < -15) return {static_cast<uint32_t>(exponent + 23), 0};
-  if (exponent == 0) return {0x08, 3};
-  const auto size = static_cast<uint32_t>(exponent < 0 ? -exponent : exponent);
-  const int extra = static_cast<int>(std::bit_width(size)) - 1;
-  const int mantissa_bits = std::min(3, 4 - extra);
-  const uint32_t prefix = extra == 0 ? 0x10 : 0x20 * extra;
-  const uint32_t field = (size - (1U << extra)) | (exponent < 0 ? 1U << extra : 0);
-  return {prefix | field << mantissa_bits, mantissa_bits};
+  const auto size = static_cast<uint32_t>(std::max(exponent, -exponent));
+  const uint32_t extra = (size >= 2 ? 1 : 0) + (size >= 4 ? 1 : 0) + (size >= 8 ? 1 : 0);
+  const uint32_t mantissa_bits = std::min(3U, 4 - extra);
+  const uint32_t prefix = std::max(0x10U, 0x20 * extra);
+  const uint32_t field = size - (static_cast<uint32_t>(exponent > 0) << extra);
+  const uint32_t first = select(exponent == 0, 0x08, prefix | field << mantissa_bits);
+  return {select(exponent < -15, exponent + 23, first),
+          static_cast<int>(select(exponent < -15, 0, mantissa_bits))};
 }
 
-/// To nearest, ties away from zero.
+/// To nearest, ties away from zero. It has no branches, so that a loop of it vectorizes.
 constexpr uint32_t encode(float x, bool saturate) {
   const uint32_t magnitude = bits_of(x) & kFloat32Magnitude;
-  const uint32_t sign = bits_of(x) >> 31 << 7;
-  if (magnitude > kFloat32Infinity) return saturate ? 0 : kNaN;
-  if (magnitude >= bits_of(40960.0F)) return sign | (saturate ? kInfinity - 1 : kInfinity);
-  if (magnitude < bits_of(0x1p-23F)) return 0;
-  const uint32_t bits = std::max(magnitude, bits_of(0x1p-22F));
+  const uint32_t bits = std::min(std::max(magnitude, bits_of(0x1p-22F)), bits_of(40960.0F));
   const auto exponent_of = [](uint32_t value) { return static_cast<int>(value >> 23) - 127; };
-  const int dropped = 23 - binade(exponent_of(bits)).mantissa_bits;
-  const uint32_t rounded = (bits + (1U << (dropped - 1))) >> dropped << dropped;
+  const uint32_t rounded = bits + (0x400000 >> binade(exponent_of(bits)).mantissa_bits);
   const Binade result = binade(exponent_of(rounded));
-  return sign | result.first_code | (rounded & 0x7FFFFF) >> (23 - result.mantissa_bits);
+  // A carry into the next binade leaves less than the half step that was added.
+  const uint32_t mantissa = select(exponent_of(rounded) == exponent_of(bits),
+                                   (rounded & 0x7FFFFF) >> (23 - result.mantissa_bits), 0);
+  const uint32_t code = result.first_code | mantissa;
+  const uint32_t held = select(code == kInfinity, saturate ? kInfinity - 1 : kInfinity, code);
+  const uint32_t number = select(magnitude < bits_of(0x1p-23F), 0, held | bits_of(x) >> 31 << 7);
+  return select(magnitude > kFloat32Infinity, saturate ? 0 : kNaN, number);
 }
 
 constexpr double decode(uint32_t code) {

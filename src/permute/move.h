@@ -8,6 +8,13 @@ namespace nibblas {
 /// Runs a whole plan, on as many threads as it is worth.
 void move(const MovePlan& plan, const void* from, void* to, const Context& context);
 
+/// Plans and runs a copy between views of one shape and dtype, which the caller has checked.
+inline void copy_view(const TensorView& from, const MutableTensorView& to, const Context& context,
+                      int64_t streaming_bytes = kStreamingBytes) {
+  move(MovePlan(storage_bits(to.dtype), to.shape, from.strides, to.strides, streaming_bytes),
+       from.data, to.data, context);
+}
+
 /// Consecutive pieces, for one thread.
 struct MoveTask {
   const MovePlan& plan;

@@ -32,7 +32,7 @@ class BlockScales {
         group_pitch_(group_pitch(state)),
         hif4_(state) {}
 
-  bool find_maxima(const Values& values) const {
+  bool find_maxima(const Values& values, float limit) const {
     with_float_dtype(values.dtype, [&](auto dtype) HWY_ATTR { find_maxima<dtype.value>(values); });
     uint32_t lowest = kFloat32Infinity;
     uint32_t highest = 0;
@@ -40,7 +40,7 @@ class BlockScales {
       lowest = std::min(lowest, bits_of(at_.largest[i]) - 1);  // zero wraps
       highest = std::max(highest, bits_of(at_.largest[i]));
     }
-    return lowest >= bits_of(0x1p-90F) - 1 && highest < kFloat32Infinity;
+    return lowest >= bits_of(0x1p-90F) - 1 && highest <= bits_of(limit);
   }
 
   void choose(const Recipe& recipe, const MutableBlockView& out) const {
@@ -218,8 +218,8 @@ class BlockScales {
   const Hif4Blocks hif4_;
 };
 
-bool find_maxima(const TileState& state, const Values& values) {
-  return BlockScales(state).find_maxima(values);
+bool find_maxima(const TileState& state, const Values& values, float limit) {
+  return BlockScales(state).find_maxima(values, limit);
 }
 void choose_scales(const TileState& state, const Recipe& recipe, const MutableBlockView& out) {
   BlockScales(state).choose(recipe, out);
@@ -241,8 +241,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nibblas {
 
-bool find_maxima(Isa isa, const TileState& state, const Values& values) {
-  return NIBBLAS_DISPATCH(isa, find_maxima)(state, values);
+bool find_maxima(Isa isa, const TileState& state, const Values& values, float limit) {
+  return NIBBLAS_DISPATCH(isa, find_maxima)(state, values, limit);
 }
 
 void choose_scales(Isa isa, const TileState& state, const Recipe& recipe,

@@ -1,6 +1,8 @@
 // The steps of quantizing and dequantizing that work on one number per block.
 #pragma once
 
+#include <limits>
+
 #include "nibblas/block_tensor.h"
 #include "nibblas/machine.h"
 #include "quantize/buffers.h"
@@ -24,9 +26,10 @@ inline Factors row_factors(const TileState& state, Format format, int64_t row) {
   return {factors + (row * state.tile.pitch >> shift), shift};
 }
 
-/// Sets `largest`. Returns whether the tile is ordinary: each of those is zero, or finite and at
-/// least 2^-90, so that no subnormal value is within reach of a code.
-bool find_maxima(Isa isa, const TileState& state, const Values& values);
+/// Sets `largest`. Returns whether the tile is ordinary: each of those is zero, or from 2^-90
+/// to `limit`, so that no subnormal value is within reach of a code.
+bool find_maxima(Isa isa, const TileState& state, const Values& values,
+                 float limit = std::numeric_limits<float>::max());
 
 /// Sets `scales` from `largest`. hif4 gets its base scales alone.
 void choose_scales(Isa isa, const TileState& state, const Recipe& recipe,

@@ -1,11 +1,11 @@
-// Each row of a tile takes two steps. Its codes become bfloat16 in a buffer, which holds every
-// code's value exactly and takes half the work of float32. Then those are widened, scaled and
+// Each row of a tile takes two steps. Its codes become bfloat16 in a buffer, which takes half the
+// work of float32. Then those are widened, scaled and
 // rounded straight into the output.
 
 #include "quantize/decode.h"
 
 #include <algorithm>
-#include <cstring>
+#include <utility>
 
 #include "formats/code_table.h"
 #include "formats/dense.h"
@@ -17,11 +17,11 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "quantize/code_values-inl.h"
 #include "quantize/doublings-inl.h"
 #include "quantize/factors-inl.h"
+#include "quantize/runs-inl.h"
 #include "simd/dense-inl.h"
-#include "simd/minifloat-inl.h"
-#include "simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nibblas::HWY_NAMESPACE {
@@ -32,73 +32,6 @@ constexpr Floats d;
 constexpr Halves d16;
 constexpr int kLanes = hn::MaxLanes(d);
 constexpr int kStep = 2 * kLanes;
-
-/// Calls decode(from, to) for each kBytes of codes, which hold kValues.
-template <int kBytes, int kValues, class Decode>
-HWY_INLINE void decode_steps(const uint8_t* codes, int64_t bytes, uint16_t* to, Decode decode) {
-  int64_t at = 0;
-  for (; at + kBytes <= bytes; at += kBytes, to += kValues) decode(codes + at, to);
-  if (at == bytes) return;
-  uint8_t edge[kBytes] = {};
-  std::memcpy(edge, codes + at, bytes - at);
-  decode(edge, to);
-}
-
-/// decode(codes) turns 8-bit codes, widened, into a vector of values.
-template <class Decode>
-HWY_INLINE void decode_bytes(const uint8_t* codes, int64_t count, uint16_t* to, Decode decode) {
-  decode_steps<kStep, kStep>(codes, count, to, [&](const uint8_t* from, uint16_t* at) HWY_ATTR {
-    hn::Store(decode(hn::PromoteTo(d16, hn::LoadU(hn::Rebind<uint8_t, Halves>(), from))), d16, at);
-  });
-}
-
-/// One vector of pairs becomes four. Its words are first dealt out to the 16-byte blocks, which
-/// nothing crosses afterwards.
-HWY_INLINE void decode_nibbles(const SmallCodeTable& table, const uint8_t* from, uint16_t* to) {
-  const Bytes d8;
-  const auto lane = hn::Iota(Ints(), 0);
-  const auto dealt =
-      hn::Add(hn::Mul(hn::And(lane, hn::Set(Ints(), 3)), hn::Set(Ints(), kLanes / 4)),
-              hn::ShiftRight<2>(lane));
-  const auto pairs = hn::BitCast(d8, hn::TableLookupLanes(hn::BitCast(Ints(), hn::LoadU(d8, from)),
-                                                          hn::IndicesFromVec(Ints(), dealt)));
-  hn::Vec<Bytes> codes[] = {hn::And(pairs, hn::Set(d8, 0xF)), hn::ShiftRight<4>(pairs)};
-  zip(d8, codes);
-  NIBBLAS_UNROLL
-  for (int i = 0; i < 2; ++i, to += 2 * kStep) {
-    hn::Vec<Bytes> values[] = {hn::TableLookupBytes(table.low, codes[i]),
-                               hn::TableLookupBytes(table.high, codes[i])};
-    zip(d8, values);
-    hn::Store(hn::BitCast(d16, values[0]), d16, to);
-    hn::Store(hn::BitCast(d16, values[1]), d16, to + kStep);
-  }
-}
-
-HWY_NOINLINE void codes_to_bfloat16(DType dtype, int bits, const CodeTable& table,
-                                    const uint8_t* codes, int64_t count, uint16_t* to) {
-  const SmallCodeTable small(table.low, table.high);
-  if (bits == 4) {
-    decode_steps<2 * kStep, 4 * kStep>(codes, ceil_div(count, 2), to,
-                                       [&](const uint8_t* from, uint16_t* at)
-                                           HWY_ATTR { decode_nibbles(small, from, at); });
-  } else if (table.minifloat != nullptr) {
-    const Minifloat type = *table.minifloat;
-    decode_bytes(codes, count, to, [&](hn::Vec<Halves> wide) HWY_ATTR {
-      return decode_to_bfloat16(type, small, wide);
-    });
-  } else if (dtype == DType::int8) {
-    decode_bytes(codes, count, to, [&](hn::Vec<Halves> wide) HWY_ATTR {
-      const auto pairs = hn::BitCast(Ints(), wide);
-      const auto value = [](hn::Vec<Ints> top_byte) HWY_ATTR {
-        return hn::BitCast(Ints(), hn::Mul(hn::ConvertTo(d, top_byte), hn::Set(d, 0x1p-30F)));
-      };
-      const auto odd = value(hn::And(hn::ShiftLeft<8>(pairs), hn::Set(Ints(), -(1 << 24))));
-      return high_halves(value(hn::ShiftLeft<24>(pairs)), odd);
-    });
-  } else {
-    for (int64_t i = 0; i < count; ++i) to[i] = table.bfloat16[codes[i]];
-  }
-}
 
 /// As float_bytes, but with the instruction for float16 where it is known to round to even.
 template <DType kDType>
@@ -112,26 +45,55 @@ HWY_INLINE auto stored_bytes(V v) {
   }
 }
 
-/// Writes value(at) for each vector's first index.
+/// Writes value(at) for the first index of each vector, up to a multiple of kStep.
 template <DType kDType, class Value>
-HWY_INLINE void write_row(uint8_t* to, int64_t count, bool streams, Value value) {
-  constexpr int kBytes = kFloatBytes<kDType>;
-  constexpr int kCount = sizeof(V) / kBytes;
-  const auto bytes_at = [&](int64_t at) HWY_ATTR {
+HWY_INLINE void write_floats(int64_t count, uint8_t* to, bool streams, Value value) {
+  for (int64_t at = 0; at < count; at += kStep, to += kStep * kFloatBytes<kDType>) {
+    const auto first = stored_bytes<kDType>(value(at));
+    const auto second = stored_bytes<kDType>(value(at + kLanes));
     if constexpr (kDType == DType::float32) {
-      return stored_bytes<kDType>(value(at));
+      write_vector(first, to, streams);
+      write_vector(second, to + sizeof(V), streams);
     } else {
-      return hn::Combine(Bytes(), stored_bytes<kDType>(value(at + kLanes)),
-                         stored_bytes<kDType>(value(at)));
+      write_vector(hn::Combine(Bytes(), second, first), to, streams);
     }
-  };
-  streams = streams && reinterpret_cast<uintptr_t>(to) % sizeof(V) == 0;
-  int64_t at = 0;
-  for (; at + kCount <= count; at += kCount) write_vector(bytes_at(at), to + at * kBytes, streams);
-  if (at == count) return;
-  HWY_ALIGN uint8_t edge[sizeof(V)];
-  hn::Store(bytes_at(at), Bytes(), edge);
-  std::memcpy(to + at * kBytes, edge, (count - at) * kBytes);
+  }
+}
+
+/// Short, so that stores drain while the next piece is made.
+constexpr int64_t kPiece = RunWriter::kMostBytes / sizeof(float);
+
+/// Runs of one length, which are a stride of bytes apart in the input and in the output.
+struct Runs {
+  const uint8_t* from;
+  int64_t from_stride;
+  uint8_t* to;
+  int64_t to_stride;
+  int64_t count;
+  int64_t length;
+  bool streams;
+};
+
+/// Calls make(run, piece, to, streams) for each piece of each run, to write whole multiples of
+/// kStep. A piece that would spill, or cannot be streamed as it is, goes through a buffer.
+template <int kBytes, class Make>
+HWY_INLINE void write_runs(const Runs& given, Make make) {
+  const Runs runs = given;
+  const bool touch = runs.to_stride == runs.length * kBytes;
+  const bool streams = runs.streams && (touch || runs.length * kBytes >= 4 * kCacheLine);
+  RunWriter writer(streams);
+  for (int64_t run = 0; run < runs.count; ++run) {
+    uint8_t* to = runs.to + run * runs.to_stride;
+    if (streams && (!touch || run == 0))
+      prefetch_partial_lines(to, runs.length * kBytes * (touch ? runs.count : 1));
+    const bool skewed = streams && gap_to(kCacheLine, to) != 0;
+    for (int64_t first = 0; first < runs.length; first += kPiece, to += kPiece * kBytes) {
+      const Range piece{first, std::min(kPiece, runs.length - first)};
+      const bool direct = !skewed && piece.size % kStep == 0;
+      make(run, piece, direct ? to : writer.room_for(to), direct && streams);
+      if (!direct) writer.commit(piece.size * kBytes);
+    }
+  }
 }
 
 /// In place, so that each vector of even elements' factors is followed by the odd ones'.
@@ -165,76 +127,114 @@ HWY_INLINE void write_bfloat16(const uint16_t* values, const float* factors,
 }
 
 template <DType kDType, bool kPerElement>
-void decode_rows(const TileState& state, const TensorView& codes, const Scaled& scaled,
-                 uint8_t* out, int64_t stride, bool streams) {
-  constexpr int64_t kPiece = 512;  // short, so that stores drain while the next one is decoded
-  constexpr int kBytes = kFloatBytes<kDType>;
+void decode_runs(const TileState& state, DType dtype, const Scaled& scaled, const Runs& runs) {
   const int shift = scaled.factors(state, 0).shift;
   const FactorLoader of_elements(shift);
   const FactorLoader of_pairs(shift, 2);
   const Products products = kDType == DType::bfloat16 ? scaled.products : Products::anything;
-  const int64_t columns = state.tile.columns.size;
-  const int64_t paired = products == Products::anything ? 0 : round_down(columns, kStep);
-  const CodeTable& table = code_table(codes.dtype);
-  const int bits = storage_bits(codes.dtype);
-  const int64_t from_stride = state.grid.rows().codes * bits / 8;
-  const uint8_t* start = element_address(codes, state.tile.codes);
+  const CodeTable& table = code_table(dtype);
+  const int bits = storage_bits(dtype);
   HWY_ALIGN uint16_t values[kPiece];
-  for (int64_t row = 0; row < state.tile.rows.size; ++row) {
+  const float* run_factors = nullptr;
+  const auto start_run = [&](int64_t run) HWY_ATTR {
     // Going down, the rows share their factors, or hif4's share them in fours.
-    const bool regroups = kPerElement && scaled.format == Format::hif4 && row % 4 == 0;
-    if (regroups) Hif4Blocks(state).spread_group(static_cast<int>(row / 4));
-    if (regroups || (kPerElement && row == 0)) part_even_from_odd(state.buffers.factors, paired);
-    const float* all_factors = scaled.factors(state, kPerElement ? 0 : row).values;
-    for (int64_t first = 0; first < columns; first += kPiece) {
-      const int64_t count = std::min(kPiece, columns - first);
-      const uint8_t* from = start + row * from_stride + first * bits / 8;
-      for (int at = 0; at < kPiece * bits / 8; at += kCacheLine)
-        prefetch_address(reinterpret_cast<uintptr_t>(from) + 2048 + at);
-      codes_to_bfloat16(codes.dtype, bits, table, from, count, values);
-      const float* factors = all_factors + (first >> shift);
-      uint8_t* to = out + (row * stride + first) * kBytes;
-      const bool aligned = streams && reinterpret_cast<uintptr_t>(to) % (4 * kLanes) == 0;
-      const int64_t done = std::clamp<int64_t>(paired - first, 0, count);
-      if (products == Products::bfloat16) {
-        write_bfloat16<kPerElement, false>(values, factors, of_pairs, done, to, aligned);
-      } else if (products == Products::not_nan) {
-        write_bfloat16<kPerElement, true>(values, factors, of_pairs, done, to, aligned);
-      }
-      write_row<kDType>(to + done * kBytes, count - done, streams, [&](int64_t at) HWY_ATTR {
-        at += done;
-        return hn::Mul(load_floats<DType::bfloat16>(d, reinterpret_cast<uint8_t*>(values + at)),
-                       kPerElement ? hn::Load(d, factors + at) : of_elements(factors, at));
+    const bool regroups = kPerElement && scaled.format == Format::hif4 && run % 4 == 0;
+    if (regroups) Hif4Blocks(state).spread_group(static_cast<int>(run / 4));
+    if ((regroups || (kPerElement && run == 0)) && products != Products::anything)
+      part_even_from_odd(state.buffers.factors, runs.length);
+    run_factors = scaled.factors(state, kPerElement ? 0 : run).values;
+  };
+  write_runs<kFloatBytes<kDType>>(
+      runs, [&](int64_t run, Range piece, uint8_t* to, bool streams) HWY_ATTR {
+        if (piece.begin == 0) start_run(run);
+        const uint8_t* from = runs.from + run * runs.from_stride + piece.begin * bits / 8;
+        for (int64_t at = 0; at < piece.size * bits / 8; at += kCacheLine)
+          prefetch_address(reinterpret_cast<uintptr_t>(from) + 2048 + at);
+        codes_to_bfloat16(dtype, bits, table, from, piece.size, values);
+        const float* factors = run_factors + (piece.begin >> shift);
+        if (products == Products::bfloat16) {
+          write_bfloat16<kPerElement, false>(values, factors, of_pairs, piece.size, to, streams);
+        } else if (products == Products::not_nan) {
+          write_bfloat16<kPerElement, true>(values, factors, of_pairs, piece.size, to, streams);
+        } else {
+          write_floats<kDType>(piece.size, to, streams, [&](int64_t at) HWY_ATTR {
+            return hn::Mul(load_floats<DType::bfloat16>(d, reinterpret_cast<uint8_t*>(values + at)),
+                           kPerElement ? hn::Load(d, factors + at) : of_elements(factors, at));
+          });
+        }
       });
-    }
-  }
 }
 
 void decode_tile(Isa isa, const TileState& state, const TensorView& codes, const Scaled& scaled,
                  const MutableTensorView& out) {
-  const TileGrid& grid = state.grid;
-  const Tile& tile = state.tile;
-  const bool direct = grid.columns().dense == 1 || tile.columns.size == 1;
-  uint8_t* to =
-      direct ? element_address(out, tile.dense) : reinterpret_cast<uint8_t*>(state.buffers.values);
-  const bool per_element = scaled.factors(state, 0).shift == 0;
+  constexpr int64_t kShortRow = 192;
+  const auto& [grid, tile, buffers] = state;
+  const int bits = storage_bits(codes.dtype);
+  const int64_t size = storage_bits(out.dtype) / 8;
+  Runs runs{element_address(codes, tile.codes),
+            grid.rows().codes * bits / 8,
+            element_address(out, tile.dense),
+            grid.rows().dense * size,
+            tile.rows.size,
+            tile.columns.size,
+            grid.streams()};
+  bool direct = grid.columns().dense == 1 || tile.columns.size == 1;
+
+  // Rows of whole blocks make one run, and short ones are padded until they do.
+  const bool is_whole = tile.columns.size == tile.pitch;
+  const bool codes_join = is_whole && grid.rows().codes == tile.pitch;
+  const bool values_join = is_whole && grid.rows().dense == tile.pitch;
+  if (!grid.rows().blocked && (tile.columns.size < kShortRow || (codes_join && values_join))) {
+    if (!codes_join) {
+      read_rows({runs.from, runs.from_stride, buffers.codes, tile.pitch * bits / 8, runs.count,
+                 ceil_div(runs.length * bits, 8)});
+      runs.from = buffers.codes;
+    }
+    runs.length = tile.pitch * std::exchange(runs.count, 1);
+    direct &= values_join;
+  }
+  if (!direct) {
+    runs.to = reinterpret_cast<uint8_t*>(buffers.values);
+    runs.to_stride = tile.pitch * size;
+    runs.streams = false;
+  }
   with_float_dtype(out.dtype, [&](auto dtype) HWY_ATTR {
-    const auto decode =
-        per_element ? decode_rows<dtype.value, true> : decode_rows<dtype.value, false>;
-    decode(state, codes, scaled, to, direct ? grid.rows().dense : tile.pitch,
-           direct && grid.streams());
+    const auto decode = state.grid.rows().blocked ? decode_runs<dtype.value, true>
+                                                  : decode_runs<dtype.value, false>;
+    decode(state, codes.dtype, scaled, runs);
   });
   if (!direct) write_values(isa, state, out);
 }
 
-void narrow_tile(const TileState& state, const MutableTensorView& out) {
-  with_float_dtype(out.dtype, [&](auto dtype) HWY_ATTR {
-    for (int64_t row = 0; row < state.tile.rows.size; ++row) {
-      const float* values = state.buffers.values + row * state.tile.pitch;
-      write_row<dtype.value>(element_address(out, state.tile.codes + row * state.grid.rows().codes),
-                             state.tile.columns.size, state.grid.streams(),
-                             [&](int64_t at) HWY_ATTR { return hn::Load(d, values + at); });
-    }
+template <DType kFrom, DType kTo>
+void narrow_runs(const Values values, const Runs& runs) {
+  constexpr int kBytes = kFloatBytes<kFrom>;
+  write_runs<kFloatBytes<kTo>>(
+      runs, [&](int64_t run, Range piece, uint8_t* to, bool streams) HWY_ATTR {
+        const uint8_t* from = runs.from + run * runs.from_stride + piece.begin * kBytes;
+        write_floats<kTo>(piece.size, to, streams, [&](int64_t at) HWY_ATTR {
+          if (at * kBytes % kCacheLine == 0)
+            values.fetch_all<kCacheLine>(0, run * runs.length + piece.begin + at);
+          return load_floats<kFrom>(d, from + at * kBytes);
+        });
+      });
+}
+
+void narrow_tile(const TileState& state, const Values& values, const MutableTensorView& out) {
+  const auto& [grid, tile, buffers] = state;
+  const int64_t pitch = values.runs == tile.rows.size ? values.run_bytes
+                                                      : tile.pitch * storage_bits(values.dtype) / 8;
+  const Runs runs{values.data,
+                  pitch,
+                  element_address(out, tile.codes),
+                  grid.rows().codes * storage_bits(out.dtype) / 8,
+                  tile.rows.size,
+                  tile.columns.size,
+                  grid.streams()};
+  with_float_dtype(values.dtype, [&](auto from) HWY_ATTR {
+    with_float_dtype(out.dtype, [&](auto to) HWY_ATTR {
+      narrow_runs<decltype(from)::value, decltype(to)::value>(values, runs);
+    });
   });
 }
 
@@ -250,8 +250,9 @@ void decode_tile(Isa isa, const TileState& state, const TensorView& codes, const
   NIBBLAS_DISPATCH(isa, decode_tile)(isa, state, codes, scaled, out);
 }
 
-void narrow_tile(Isa isa, const TileState& state, const MutableTensorView& out) {
-  NIBBLAS_DISPATCH(isa, narrow_tile)(state, out);
+void narrow_tile(Isa isa, const TileState& state, const TensorView& x,
+                 const MutableTensorView& out) {
+  NIBBLAS_DISPATCH(isa, narrow_tile)(state, find_values(isa, state, x), out);
 }
 
 }  // namespace nibblas

@@ -21,7 +21,8 @@ struct Scaled {
 void decode_tile(Isa isa, const TileState& state, const TensorView& codes, const Scaled& scaled,
                  const MutableTensorView& out);
 
-/// Rounds a tile of float32 values into the grid's second tensor.
-void narrow_tile(Isa isa, const TileState& state, const MutableTensorView& out);
+/// Rounds a tile of `x` into the grid's second tensor, which is dense too.
+void narrow_tile(Isa isa, const TileState& state, const TensorView& x,
+                 const MutableTensorView& out);
 
 }  // namespace nibblas

@@ -90,15 +90,25 @@ void encode_tile(const TileState& state, Format format, const Recipe& recipe,
   }
 }
 
-void cast_to_codes(const float* HWY_RESTRICT values, int64_t count, DType dtype, bool saturate,
-                   uint8_t* HWY_RESTRICT codes) {
+template <class Cast>
+HWY_INLINE void cast_runs(const TileState& state, const Values values, Cast cast) {
+  for (int64_t run = 0; run < values.runs; ++run) {
+    for (int64_t at = 0; at < values.length; at += kElementGroup) {
+      values.fetch_all<4 * kElementGroup>(run, at);
+      const float* HWY_RESTRICT from = state.buffers.values + run * values.length + at;
+      uint8_t* HWY_RESTRICT codes = state.buffers.codes + run * values.length + at;
+      for (int i = 0; i < kElementGroup; ++i) codes[i] = cast(from[i]);
+    }
+  }
+}
+
+void cast_tile(const TileState& state, const Values& values, DType dtype, bool saturate) {
   if (dtype == DType::hif8) {
-    for (int64_t i = 0; i < count; ++i) codes[i] = hif8::encode(values[i], saturate);
+    cast_runs(state, values, [=](float x) HWY_ATTR { return hif8::encode(x, saturate); });
   } else if (dtype == DType::e8m0) {
-    for (int64_t i = 0; i < count; ++i) codes[i] = cast_to_e8m0(values[i], saturate);
+    cast_runs(state, values, [=](float x) HWY_ATTR { return cast_to_e8m0(x, saturate); });
   } else {
-    const MinifloatCast cast = minifloat_cast(dtype, saturate);
-    for (int64_t i = 0; i < count; ++i) codes[i] = cast(values[i]);
+    cast_runs(state, values, minifloat_cast(dtype, saturate));
   }
 }
 
@@ -114,10 +124,8 @@ void encode_tile(Isa isa, const TileState& state, Format format, const Recipe& r
   NIBBLAS_DISPATCH(isa, encode_tile)(state, format, recipe, values);
 }
 
-void cast_tile(Isa isa, const TileState& state, DType dtype, bool saturate) {
-  const int64_t count = state.tile.rows.size * state.tile.pitch;
-  NIBBLAS_DISPATCH(isa, cast_to_codes)(state.buffers.values, count, dtype, saturate,
-                                       state.buffers.codes);
+void cast_tile(Isa isa, const TileState& state, const Values& values, DType dtype, bool saturate) {
+  NIBBLAS_DISPATCH(isa, cast_tile)(state, values, dtype, saturate);
 }
 
 }  // namespace nibblas

@@ -13,7 +13,7 @@ namespace nibblas {
 void encode_tile(Isa isa, const TileState& state, Format format, const Recipe& recipe,
                  const Values& values);
 
-/// Rounds the tile's values, unscaled, into one code per byte, as cast() does.
-void cast_tile(Isa isa, const TileState& state, DType dtype, bool saturate);
+/// Rounds what read_values gave, unscaled, into one code per byte, as cast() does.
+void cast_tile(Isa isa, const TileState& state, const Values& values, DType dtype, bool saturate);
 
 }  // namespace nibblas

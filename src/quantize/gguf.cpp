@@ -3,16 +3,82 @@
 //
 //   mxfp4   1 scale, 1 run of 32:  17 bytes
 //   nvfp4   4 scales, 4 runs of 16: 36 bytes
+//
+// The shuffles stay inside 16 bytes, so this file is compiled for the baseline instruction set.
+
+#include <hwy/highway.h>
+
+#include <optional>
 
 #include "core/check.h"
-#include "core/index.h"
-#include "core/memory.h"
 #include "core/parallel.h"
 #include "formats/block_views.h"
 #include "formats/traced_call.h"
 #include "nibblas/layouts.h"
-#include "quantize/contiguous_rows.h"
+#include "permute/move.h"
 #include "quantize/scales.h"
+#include "simd/transpose-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nibblas::HWY_NAMESPACE {
+namespace {
+
+/// One row of blocks, in both forms.
+struct GgufRow {
+  uint8_t* codes;
+  uint8_t* scales;
+  int64_t scale_stride;
+  uint8_t* blocks;
+  int64_t count;
+};
+
+using Sixteen = hn::Full128<uint8_t>;
+
+/// Two runs of 16 codes, one per byte, become their first halves and their second ones, or back.
+template <int kRuns>
+HWY_INLINE void regroup_runs(hn::Vec<Sixteen> (&codes)[2]) {
+  if constexpr (kRuns > 1) {
+    const hn::Full128<uint64_t> d;
+    hn::Vec<decltype(d)> halves[] = {hn::BitCast(d, codes[0]), hn::BitCast(d, codes[1])};
+    zip(d, halves);
+    for (int i = 0; i < 2; ++i) codes[i] = hn::BitCast(Sixteen(), halves[i]);
+  }
+}
+
+/// Converts 32 codes.
+template <int kRuns, Flow kFlow>
+HWY_INLINE void convert_codes(uint8_t* paired, uint8_t* gguf) {
+  const Sixteen d;
+  const hn::Full128<uint16_t> d16;
+  const auto bytes = hn::LoadU(d, kFlow == Flow::encode ? paired : gguf);
+  hn::Vec<Sixteen> codes[] = {hn::And(bytes, hn::Set(d, 0xF)), hn::ShiftRight<4>(bytes)};
+  if constexpr (kFlow == Flow::encode) zip(d, codes);
+  regroup_runs<kRuns>(codes);
+  if constexpr (kFlow == Flow::encode) {
+    const auto high = hn::BitCast(d, hn::ShiftLeft<4>(hn::BitCast(d16, codes[1])));
+    hn::StoreU(hn::Or(codes[0], high), d, gguf);
+  } else {
+    for (auto& two : codes)
+      two = hn::Or(two, hn::BitCast(d, hn::ShiftRight<4>(hn::BitCast(d16, two))));
+    hn::StoreU(hn::ConcatEven(d, codes[1], codes[0]), d, paired);
+  }
+}
+
+template <int kRuns, Flow kFlow>
+void convert_row(GgufRow row) {
+  constexpr int kCodeBytes = kRuns == 1 ? 16 : 32;
+  for (int64_t left = row.count; left > 0; --left) {
+    for (int run = 0; run < kRuns; ++run, ++row.blocks, row.scales += row.scale_stride)
+      *(kFlow == Flow::encode ? row.blocks : row.scales) =
+          *(kFlow == Flow::encode ? row.scales : row.blocks);
+    for (int at = 0; at < kCodeBytes; at += 16, row.codes += 16, row.blocks += 16)
+      convert_codes<kRuns, kFlow>(row.codes, row.blocks);
+  }
+}
+
+}  // namespace
+}  // namespace nibblas::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
 
 namespace nibblas {
 namespace {
@@ -41,31 +107,8 @@ Dims convert_last_axis(Dims shape, int64_t from, int64_t to, std::string_view un
   return shape;
 }
 
-/// Eight nibbles to the low nibbles of eight bytes, and back.
-uint64_t spread(uint64_t x) {
-  x = (x | x << 16) & 0x0000FFFF0000FFFF;
-  x = (x | x << 8) & 0x00FF00FF00FF00FF;
-  return (x | x << 4) & 0x0F0F0F0F0F0F0F0F;
-}
-uint32_t gather(uint64_t x) {
-  x &= 0x0F0F0F0F0F0F0F0F;
-  x = (x | x >> 4) & 0x00FF00FF00FF00FF;
-  x = (x | x >> 8) & 0x0000FFFF0000FFFF;
-  return static_cast<uint32_t>(x | x >> 16);
-}
-
-/// Byte offsets of one run.
-struct Run {
-  int64_t codes;
-  int64_t scale;
-  int64_t gguf_codes;
-  int64_t gguf_scale;
-};
-
-template <class Visit>
-void for_each_run(const BlockView& x, const TensorView& blocks, const Context& context,
-                  Visit visit) {
-  const GgufBlock block = gguf_block(x.format);
+void check_gguf(const BlockView& x, const TensorView& blocks) {
+  gguf_block(x.format);
   const int last = x.rank() - 1;
   if (x.axis != last)
     fail("GGUF blocks run along the last axis, not axis {} of shape {}", x.axis,
@@ -76,33 +119,45 @@ void for_each_run(const BlockView& x, const TensorView& blocks, const Context& c
     fail("the GGUF blocks of shape {} have shape {}, not {}", to_string(x.shape()),
          to_string(shape), to_string(blocks.shape));
   }
-  const int64_t count = element_count(x.shape());
-  if (count == 0) return;
-  if (x.codes.strides[last] != 1 || blocks.strides[last] != 1)
-    fail("GGUF conversion needs a contiguous last axis");
+}
 
-  const Dims outer = x.shape().without(last);
-  const int64_t runs = x.shape()[last] / block.run_codes;
-  const Range rows{0, element_count(outer)};
-  const int64_t per_task = ceil_div(4096, runs);
-  const ScaleAxis along = scale_axis(x, last);
-  parallel_for(ceil_div(rows.size, per_task),
-               workers_for(0.2 * static_cast<double>(count), context), context,
-               [&](int64_t task, int) {
-                 const Range band = rows.piece(task, per_task);
-                 for (int64_t row = band.begin; row < band.end(); ++row) {
-                   const Dims position = position_of(row, outer);
-                   const int64_t scales = scale_offset(x, position);
-                   int64_t codes = offset_of(position, x.codes.strides) / 2;
-                   int64_t start = offset_of(position, blocks.strides);
-                   for (int64_t run = 0; run < runs; start += block.bytes()) {
-                     for (int i = 0; i < block.runs; ++i, ++run, codes += block.run_codes / 2) {
-                       visit(Run{codes, scales + along.offset(run),
-                                 start + block.runs + i * block.run_codes / 2, start + i});
-                     }
-                   }
-                 }
-               });
+/// The last axes are contiguous, and the scales are plain. Encoding writes `blocks`.
+template <Flow kFlow>
+void convert_gguf(const MutableBlockView& x, const MutableTensorView& blocks,
+                  const Context& context) {
+  constexpr int64_t kTaskBlocks = 4096;
+  const GgufBlock block = gguf_block(x.format);
+  const auto convert =
+      block.runs == 1 ? HWY_NAMESPACE::convert_row<1, kFlow> : HWY_NAMESPACE::convert_row<4, kFlow>;
+  const int outer = x.rank() - 1;
+  Axis data_axes[kMaxRank];
+  Axis scale_axes[kMaxRank];
+  for (int i = 0; i < outer; ++i) {
+    data_axes[outer - 1 - i] = {x.shape()[i], x.codes.strides[i] / 2, blocks.strides[i]};
+    scale_axes[outer - 1 - i] = {x.shape()[i], x.scale_strides[i], 0};
+  }
+  const int64_t per_row = x.shape().back() / block.codes();
+  const int64_t scale_stride = x.scale_strides.back();
+  const Range all{0, element_count(x.shape()) / block.codes()};
+  const int workers = workers_for(static_cast<double>(all.size * block.runs), context);
+  parallel_for(ceil_div(all.size, kTaskBlocks), workers, context, [&](int64_t task, int) {
+    const Range piece = all.piece(task, kTaskBlocks);
+    Odometer data(std::span(data_axes, outer), piece.begin / per_row);
+    Odometer scales(std::span(scale_axes, outer), piece.begin / per_row);
+    for (int64_t first = piece.begin % per_row, left = piece.size; left > 0; first = 0) {
+      const int64_t count = std::min(left, per_row - first);
+      convert({static_cast<uint8_t*>(x.codes.data) + data.from() + first * block.codes() / 2,
+               static_cast<uint8_t*>(x.scales) + scales.from() + first * block.runs * scale_stride,
+               scale_stride, element_address(blocks, data.to() + first * block.bytes()), count});
+      left -= count;
+      data.advance();
+      scales.advance();
+    }
+  });
+}
+
+bool has_contiguous_rows(const TensorView& x) {
+  return x.strides.back() == 1 || element_count(x.shape) == 0;
 }
 
 }  // namespace
@@ -122,20 +177,16 @@ void to_gguf(const BlockView& x, const MutableTensorView& blocks, const Context&
   const Context& context = call.context();
   const Footprint output = check_output(blocks, "blocks");
   for (const Footprint& part : check_view(x, "x")) check_disjoint(output, part, "x");
-  const int half = block_size(x.format) / 4;
+  check_gguf(x, blocks);
+  if (!has_contiguous_rows(blocks)) fail("GGUF conversion needs a contiguous last axis");
   std::optional<Tensor> copy;
   BlockView rows = x;
-  rows.codes = with_contiguous_rows(x.codes, copy, context);
-  const auto* codes = static_cast<const uint8_t*>(rows.codes.data);
-  const auto* scales = static_cast<const uint8_t*>(x.scales);
-  auto* out = static_cast<uint8_t*>(blocks.data);
-  for_each_run(rows, blocks, context, [=](const Run& run) {
-    out[run.gguf_scale] = scales[run.scale];
-    for (int at = 0; at < half; at += 4) {
-      const uint8_t* from = codes + run.codes + at;
-      store(out + run.gguf_codes + 2 * at,
-            spread(load<uint32_t>(from)) | spread(load<uint32_t>(from + half)) << 4);
-    }
+  if (!has_contiguous_rows(x.codes)) {
+    copy_view(x.codes, copy.emplace(x.codes.dtype, x.shape()), context);
+    rows.codes = *copy;
+  }
+  with_plain_scales(rows, Flow::decode, context, [&](const BlockView& plain) {
+    convert_gguf<Flow::encode>(as_mutable(plain), blocks, context);
   });
 }
 
@@ -146,19 +197,12 @@ void from_gguf(const TensorView& blocks, const MutableBlockView& out,
   const Footprint input = check_view(blocks, "blocks");
   for (const Footprint& part : check_view(out, "out")) check_disjoint(part, input, "blocks");
   check_output(out.codes, "out");
-  const int half = block_size(out.format) / 4;
-  const auto* in = static_cast<const uint8_t*>(blocks.data);
-  auto* codes = static_cast<uint8_t*>(out.codes.data);
-  auto* scales = static_cast<uint8_t*>(out.scales);
-  for_each_run(out, blocks, context, [=](const Run& run) {
-    scales[run.scale] = in[run.gguf_scale];
-    for (int at = 0; at < half; at += 4) {
-      const auto both = load<uint64_t>(in + run.gguf_codes + 2 * at);
-      store(codes + run.codes + at, gather(both));
-      store(codes + run.codes + at + half, gather(both >> 4));
-    }
+  check_gguf(out, blocks);
+  if (!has_contiguous_rows(blocks) || !has_contiguous_rows(out.codes))
+    fail("GGUF conversion needs a contiguous last axis");
+  with_plain_scales(out, Flow::encode, context, [&](const BlockView& plain) {
+    convert_gguf<Flow::decode>(as_mutable(plain), as_mutable(blocks), context);
   });
-  clear_scale_padding(out, context);
 }
 
 }  // namespace nibblas

@@ -12,6 +12,7 @@
 #include "formats/dense.h"
 #include "formats/scale_rules.h"
 #include "nibblas/quantize.h"
+#include "quantize/staging.h"
 #include "quantize/transfer.h"
 #include "simd/dispatch.h"
 
@@ -110,7 +111,7 @@ HWY_AFTER_NAMESPACE();
 namespace nibblas {
 namespace {
 
-constexpr TileSize kMeasureTile{.elements = 65536, .width = 8192};
+constexpr TileSize kMeasureTile{.elements = 65536, .width = 1024};
 
 /// Raises each global scale's bits, atomically, to those of the largest finite magnitude that it
 /// covers in this tile.
@@ -146,13 +147,16 @@ void copy_global_scales(const TensorView& given, const MutableTensorView& to,
   }
 }
 
-void measure_global_scales(const TensorView& x, const MutableBlockView& out,
+void measure_global_scales(const TensorView& x, const MutableTensorView& to,
                            const Context& context) {
   const Isa isa = context.resolved_isa();
-  const std::span maxima(static_cast<uint32_t*>(out.global_scale.data),
-                         element_count(out.global_scale.shape));
+  const std::span maxima(static_cast<uint32_t*>(to.data), element_count(to.shape));
   std::ranges::fill(maxima, 0);
-  for_each_tile(TileGrid(x, out, kMeasureTile), context,
+  // There are no codes, so tiles follow the values.
+  Part part(
+      x, TensorView{nullptr, DType::uint8, x.shape, packed_like(x.strides, DType::uint8, x.shape)});
+  part.blocks.global_scale = to;
+  for_each_tile(TileGrid(part, kMeasureTile), context,
                 [&](const TileState& state) { raise_maxima(isa, state, x, maxima.data()); });
   const DefaultFloatMode float_mode;
   std::ranges::for_each(maxima, turn_into_scale);

@@ -12,7 +12,7 @@ void copy_global_scales(const TensorView& given, const MutableTensorView& to,
                         const Context& context);
 
 /// From the largest finite magnitude that each covers, in a pass of its own over `x`.
-void measure_global_scales(const TensorView& x, const MutableBlockView& out,
+void measure_global_scales(const TensorView& x, const MutableTensorView& to,
                            const Context& context);
 
 /// The same for one tile's rows, where the grid has a global scale per row. It follows find_maxima,

@@ -1,35 +1,23 @@
 // Ascend's NZ layout cuts a matrix [R, C] into strips of c0 columns, and stores each strip whole,
 // with R padded to a multiple of 16: element (r, c) is at [c / c0][r][c % c0].
 
-#include <algorithm>
-#include <cstring>
+#include <utility>
 
 #include "core/check.h"
-#include "core/index.h"
 #include "core/integer.h"
-#include "core/parallel.h"
 #include "core/views.h"
 #include "formats/traced_call.h"
 #include "nibblas/layouts.h"
-#include "quantize/contiguous_rows.h"
+#include "permute/move.h"
+#include "quantize/part.h"
 
 namespace nibblas {
 namespace {
 
 constexpr int64_t kFractalRows = 16;
+constexpr int64_t kWidestStrip = 1024;
 
-/// One row of one strip. Offsets and sizes are in bytes.
-struct Piece {
-  int64_t matrix;
-  int64_t nz;
-  int64_t bytes;  ///< Of data: 0 in a padding row.
-  int64_t padded_bytes;
-  bool ends_mid_byte;
-};
-
-template <class Visit>
-void for_each_piece(const TensorView& x, const TensorView& nz, const Context& context,
-                    Visit visit) {
+void check_nz(const TensorView& x, const TensorView& nz) {
   if (x.dtype != nz.dtype)
     fail<TypeError>("the matrix is {}, but its NZ form is {}", name(x.dtype), name(nz.dtype));
   const Dims shape = nz_shape(x.dtype, x.shape, nz.rank() > 0 ? nz.shape.back() : 0);
@@ -37,38 +25,70 @@ void for_each_piece(const TensorView& x, const TensorView& nz, const Context& co
     fail("the NZ form of shape {} has shape {}, not {}", to_string(x.shape), to_string(shape),
          to_string(nz.shape));
   }
-  if (element_count(shape) == 0) return;
-  const int last = x.rank() - 1;
-  if (!is_contiguous(nz) || (x.strides[last] != 1 && x.shape[last] > 1)) {
-    fail("NZ conversion needs a contiguous NZ tensor, and a matrix whose last axis is contiguous");
-  }
-
-  const int bits = storage_bits(x.dtype);
-  const int64_t c0 = shape.back();
-  const int64_t strips = shape[last - 1];
-  const int64_t bands = shape[last];
-  const Dims batch = x.shape.without(last).without(last - 1);
-  const int workers =
-      workers_for(0.2 * static_cast<double>(contiguous_bytes(x.dtype, shape)), context);
-  parallel_for(element_count(batch) * bands, workers, context, [&](int64_t task, int) {
-    const int64_t matrix = task / bands;
-    const int64_t first_row = task % bands * kFractalRows;
-    const int64_t base = offset_of(position_of(matrix, batch), x.strides);
-    for (int64_t strip = 0; strip < strips; ++strip) {
-      for (int64_t row = first_row; row < first_row + kFractalRows; ++row) {
-        const bool real = row < x.shape[last - 1];
-        const int64_t count = real ? std::min(c0, x.shape[last] - strip * c0) : 0;
-        visit(Piece{real ? (base + row * x.strides[last - 1] + strip * c0) * bits / 8 : 0,
-                    ((matrix * strips + strip) * bands * kFractalRows + row) * c0 * bits / 8,
-                    ceil_div(count * bits, 8), c0 * bits / 8, count * bits % 8 != 0});
-      }
-    }
-  });
+  if (element_count(shape) > 0 && !is_contiguous(nz)) fail("the NZ tensor must be contiguous");
 }
 
-void copy_piece(uint8_t* to, const uint8_t* from, const Piece& piece) {
-  std::memcpy(to, from, piece.bytes);
-  if (piece.ends_mid_byte) to[piece.bytes - 1] &= 0xF;
+/// Some rows and columns of some strips, of every matrix.
+struct NzBox {
+  Range rows;
+  Range strips;
+  Range columns;
+};
+
+/// A box of the NZ tensor, as [..., rows, strips, columns].
+MutableTensorView nz_box(const TensorView& nz, const NzBox& box) {
+  const int last = nz.rank() - 2;
+  const int64_t c0 = nz.shape.back();
+  MutableTensorView view = as_mutable(nz);
+  view.shape = nz.shape.without(last + 1);
+  view.strides = contiguous_strides(nz.dtype, nz.shape).without(last + 1);
+  const int64_t strip = view.strides[last - 2];
+  int64_t offset = 0;
+  int axis = last - 2;
+  for (const auto& [range, stride] : {std::pair(box.rows, c0), std::pair(box.strips, strip),
+                                      std::pair(box.columns, int64_t{1})}) {
+    view.shape[axis] = range.size;
+    view.strides[axis++] = stride;
+    offset += range.begin * stride;
+  }
+  view.data = element_address(view, offset);
+  return view;
+}
+
+/// Copies the whole strips, and then what there is of the last one.
+void copy_strips(const TensorView& x, const TensorView& nz, Flow flow, const Context& context) {
+  const int64_t c0 = nz.shape.back();
+  const Range rows{0, x.shape[x.rank() - 2]};
+  const int64_t whole = x.shape.back() / c0;
+  for (const NzBox& box :
+       {NzBox{rows, {0, whole}, {0, c0}}, NzBox{rows, {whole, 1}, {0, x.shape.back() % c0}}}) {
+    if (box.strips.size * box.columns.size == 0) continue;
+    const MutableTensorView strips = nz_box(nz, box);
+    MutableTensorView matrix = as_mutable(x);
+    matrix.shape = strips.shape;
+    matrix.strides.back() *= c0;
+    matrix.data = element_address(matrix, box.strips.begin * matrix.strides.back());
+    matrix.strides.push_back(x.strides.back());
+    flow == Flow::encode ? copy_view(matrix, strips, context) : copy_view(strips, matrix, context);
+  }
+}
+
+void clear_nz_padding(const TensorView& x, const MutableTensorView& nz, const Context& context) {
+  static constexpr uint8_t kZeros[kWidestStrip * 16] = {};  // for the widest dtype
+  const int64_t c0 = nz.shape.back();
+  const int64_t rows = x.shape[x.rank() - 2];
+  const int64_t strips = ceil_div(x.shape.back(), c0);
+  // An odd row of nibbles has got its padding.
+  const int64_t filled =
+      round_up(x.shape.back() - (strips - 1) * c0, storage_bits(x.dtype) == 4 ? 2 : 1);
+  for (const NzBox& box : {NzBox{{rows, round_up(rows, kFractalRows) - rows}, {0, strips}, {0, c0}},
+                           NzBox{{0, rows}, {strips - 1, 1}, {filled, c0 - filled}}}) {
+    if (box.rows.size * box.columns.size == 0) continue;
+    const MutableTensorView padding = nz_box(nz, box);
+    Dims strides = Dims::filled(padding.rank(), 0);
+    strides.back() = 1;
+    copy_view({kZeros, nz.dtype, padding.shape, strides}, padding, context);
+  }
 }
 
 }  // namespace
@@ -78,7 +98,8 @@ Dims nz_shape(DType dtype, const Dims& shape, int64_t c0) {
   const int rank = shape.size();
   if (rank < 2) fail("the NZ layout is for matrices, not shape {}", to_string(shape));
   if (c0 == 0) c0 = 256 / storage_bits(dtype);
-  if (c0 < 2 || c0 > 1024 || c0 % 2 != 0) fail("c0 must be even and from 2 to 1024, not {}", c0);
+  if (c0 < 2 || c0 > kWidestStrip || c0 % 2 != 0)
+    fail("c0 must be even and from 2 to {}, not {}", kWidestStrip, c0);
   Dims result = shape;
   result[rank - 2] = ceil_div(shape[rank - 1], c0);
   result[rank - 1] = ceil_div(shape[rank - 2], kFractalRows);
@@ -91,24 +112,18 @@ void to_nz(const TensorView& x, const MutableTensorView& nz, const Context& call
   const TracedCall call(caller_context, "to_nz", x, nz);
   const Context& context = call.context();
   check_disjoint(check_output(nz, "nz"), check_view(x, "x"), "x");
-  std::optional<Tensor> copy;
-  const TensorView rows = with_contiguous_rows(x, copy, context);
-  for_each_piece(rows, nz, context, [&](const Piece& piece) {
-    uint8_t* to = static_cast<uint8_t*>(nz.data) + piece.nz;
-    copy_piece(to, static_cast<const uint8_t*>(rows.data) + piece.matrix, piece);
-    if (piece.bytes < piece.padded_bytes)
-      std::memset(to + piece.bytes, 0, piece.padded_bytes - piece.bytes);
-  });
+  check_nz(x, nz);
+  if (element_count(x.shape) == 0) return;
+  copy_strips(x, nz, Flow::encode, context);
+  clear_nz_padding(x, nz, context);
 }
 
 void from_nz(const TensorView& nz, const MutableTensorView& out, const Context& caller_context) {
   const TracedCall call(caller_context, "from_nz", nz, out);
   const Context& context = call.context();
   check_disjoint(check_output(out, "out"), check_view(nz, "nz"), "nz");
-  for_each_piece(out, nz, context, [&](const Piece& piece) {
-    copy_piece(static_cast<uint8_t*>(out.data) + piece.matrix,
-               static_cast<const uint8_t*>(nz.data) + piece.nz, piece);
-  });
+  check_nz(out, nz);
+  if (element_count(out.shape) > 0) copy_strips(out, nz, Flow::decode, context);
 }
 
 }  // namespace nibblas

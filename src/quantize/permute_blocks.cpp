@@ -1,10 +1,10 @@
 #include "core/check.h"
-#include "core/memory.h"
 #include "formats/block_views.h"
 #include "formats/traced_call.h"
 #include "nibblas/layouts.h"
 #include "nibblas/permute.h"
 #include "quantize/arguments.h"
+#include "quantize/scales.h"
 
 namespace nibblas {
 namespace {
@@ -72,17 +72,14 @@ void permute(const BlockView& x, const Dims& axes, const MutableBlockView& out,
   if (x.format == Format::nvfp4) permute(global, axes, out.global_scale, context);
 
   // Plain scales have one stride per axis, so a permuted view of them exists.
-  const BlockSpec plain{x.format, x.shape(), x.axis};
-  const bool is_plain = x.layout == ScaleLayout::plain;
-  const std::shared_ptr<void> copy = is_plain ? nullptr : allocate(plain.scale_bytes());
-  const BlockView source = is_plain ? x : with_scales(x, plain, copy.get(), context);
-  BlockView permuted = source;
-  permuted.axis = out.axis;
-  permuted.codes = {x.codes.data, x.codes.dtype, out.shape(),
-                    permuted_shape(x.codes.strides, axes)};
-  permuted.scale_strides = permuted_shape(source.scale_strides, axes);
-  permuted.global_scale = out.global_scale;
-  convert_scales(permuted, out, context);
+  with_plain_scales(x, Flow::decode, context, [&](BlockView permuted) {
+    permuted.axis = out.axis;
+    permuted.codes = {x.codes.data, x.codes.dtype, out.shape(),
+                      permuted_shape(x.codes.strides, axes)};
+    permuted.scale_strides = permuted_shape(permuted.scale_strides, axes);
+    permuted.global_scale = out.global_scale;
+    convert_scales(permuted, out, context);
+  });
 }
 
 }  // namespace nibblas

@@ -12,6 +12,7 @@
 #include "quantize/global_scales.h"
 #include "quantize/scales.h"
 #include "quantize/special_values.h"
+#include "quantize/staging.h"
 #include "quantize/transfer.h"
 #include "quantize/value_tables.h"
 
@@ -64,38 +65,25 @@ void clear_nan_blocks(const TileState& state) {
   }
 }
 
+TileSize encode_tile_size(const Part& part, const Recipe& recipe) {
+  TileSize size = kGeneralTile;
+  if (has_short_path(recipe)) size.elements = kShortTileBytes * 8 / storage_bits(part.dense.dtype);
+  // A tile of one whole row is measured while it is in the cache, and has one global scale.
+  const MutableBlockView& out = part.blocks;
+  const int64_t row = out.shape()[out.axis];
+  const bool per_row = out.format == Format::nvfp4 &&
+                       element_count(out.global_scale.shape) * row == element_count(out.shape());
+  if (per_row && row >= kGeneralTile.elements && row <= kLongestMeasuredRow)
+    size.elements = round_up(row, block_size(out.format));
+  return size;
+}
+
 class Quantizer {
  public:
-  Quantizer(const TensorView& x, const Recipe& recipe, const MutableBlockView& out,
-            const Context& context)
-      : x_(x), recipe_(recipe), out_(out), context_(context), isa_(context.resolved_isa()) {}
+  Quantizer(const Part& part, const Recipe& recipe, Isa isa)
+      : x_(part.dense), recipe_(recipe), out_(part.blocks), isa_(isa) {}
 
-  /// `measures` says that nvfp4's global scales, which are contiguous, are yet to be found.
-  void run(bool measures) const {
-    const TileGrid grid(x_, out_, tile_size());
-    const bool by_tile = measures && grid.has_global_scale_per_row();
-    if (measures && !by_tile) measure_global_scales(x_, out_, context_);
-    clear_scale_padding(out_, context_);
-    for_each_tile(grid, context_, [&](const TileState& state) { quantize_tile(state, by_tile); });
-    if (recipe_.blocks_per_scale == 1) return;
-    share_scales(out_, recipe_.blocks_per_scale, context_);
-    for_each_tile(TileGrid(x_, out_, kGeneralTile), context_,
-                  [&](const TileState& state) { encode_under_stored_scales(state); });
-  }
-
- private:
-  TileSize tile_size() const {
-    TileSize size = kGeneralTile;
-    if (has_short_path(recipe_)) size.elements = kShortTileBytes * 8 / storage_bits(x_.dtype);
-    // A tile of one whole row is measured while it is in the cache, and has one global scale.
-    const int64_t row = x_.shape[out_.axis];
-    const bool per_row = out_.format == Format::nvfp4 &&
-                         element_count(out_.global_scale.shape) * row == element_count(x_.shape);
-    if (per_row && row >= kGeneralTile.elements && row <= kLongestMeasuredRow)
-      size.elements = round_up(row, block_size(out_.format));
-    return size;
-  }
-
+  /// `measures` says that the global scales of the tile's rows are yet to be found.
   void quantize_tile(const TileState& state, bool measures) const {
     const bool may_be_short = has_short_path(recipe_);
     Values values = may_be_short ? find_values(isa_, state, x_) : read_values(isa_, state, x_);
@@ -105,8 +93,7 @@ class Quantizer {
       choose_scales(isa_, state, recipe_, out_);
       encode_short(isa_, state, values, recipe_, out_);
     } else {
-      const bool in_place = values.data != static_cast<void*>(state.buffers.values);
-      if (in_place) values = read_values(isa_, state, x_);
+      if (may_be_short) values = read_values(isa_, state, x_);
       if (!ordinary) settle_special_values(state, recipe_);
       choose_scales(isa_, state, recipe_, out_);
       choose_factors(isa_, state, recipe_, out_.format);
@@ -119,7 +106,6 @@ class Quantizer {
 
   void encode_under_stored_scales(const TileState& state) const {
     const Values values = read_values(isa_, state, x_);
-    std::fill_n(state.buffers.scales, state.grid.block_count(state.tile), 0);  // for the padding
     load_scales(isa_, state, out_);
     clear_nan_blocks(state);
     choose_factors(isa_, state, recipe_, out_.format);
@@ -127,12 +113,51 @@ class Quantizer {
     write_codes(isa_, state, out_.codes);
   }
 
-  const TensorView& x_;
+ private:
+  const TensorView x_;
   const Recipe& recipe_;
   const MutableBlockView& out_;
-  const Context& context_;
   Isa isa_;
 };
+
+/// `measures` says that nvfp4's global scales, which are contiguous, are yet to be found.
+void encode_blocks(const TensorView& x, const Recipe& recipe, const MutableBlockView& out,
+                   bool measures, const Context& context) {
+  const Isa isa = context.resolved_isa();
+  with_plain_scales(out, Flow::encode, context, [&](const BlockView& plain) {
+    const Part whole(x, plain);
+    const bool by_tile =
+        measures && TileGrid(whole, encode_tile_size(whole, recipe)).has_global_scale_per_row() &&
+        !needs_staging(whole);
+    if (measures && !by_tile) measure_global_scales(x, out.global_scale, context);
+    for_each_part(whole, Flow::encode, context, [&](const Part& part, const Context& threads) {
+      const Quantizer quantizer(part, recipe, isa);
+      for_each_tile(TileGrid(part, encode_tile_size(part, recipe)), threads,
+                    [&](const TileState& state) { quantizer.quantize_tile(state, by_tile); });
+    });
+    if (recipe.blocks_per_scale == 1) return;
+    share_scales(whole.blocks, recipe.blocks_per_scale, context);
+    for_each_part(whole, Flow::encode, context, [&](const Part& part, const Context& threads) {
+      const Quantizer quantizer(part, recipe, isa);
+      for_each_tile(TileGrid(part, kGeneralTile), threads,
+                    [&](const TileState& state) { quantizer.encode_under_stored_scales(state); });
+    });
+  });
+}
+
+void decode_part(const Part& part, const Context& context) {
+  const Isa isa = context.resolved_isa();
+  const BlockView x = part.blocks;
+  const TileGrid grid(part, kDecodeTile);
+  if (ValueTables::serve(grid, x, part.dense.dtype)) {
+    const ValueTables tables(x, part.dense.dtype, isa);
+    return for_each_tile(grid, context,
+                         [&](const TileState& state) { tables.decode(state, x, part.dense); });
+  }
+  for_each_tile(grid, context, [&](const TileState& state) {
+    decode_tile(isa, state, x.codes, {x.format, load_scales(isa, state, x)}, part.dense);
+  });
+}
 
 }  // namespace
 
@@ -158,7 +183,7 @@ void quantize(const TensorView& x, const MutableBlockView& out, const QuantizeOp
   const Context& context = call.context();
   const Recipe recipe = make_recipe(out.format, options);
   check_quantize(x, out);
-  if (out.format != Format::nvfp4) return Quantizer(x, recipe, out, context).run(false);
+  if (out.format != Format::nvfp4) return encode_blocks(x, recipe, out, false, context);
 
   // Global scales are decided in a tensor of our own, so nothing is written if given ones are bad.
   const Tensor globals(DType::float32, out.global_scale.shape);
@@ -170,24 +195,16 @@ void quantize(const TensorView& x, const MutableBlockView& out, const QuantizeOp
     copy_global_scales(options.global_scale.value_or(TensorView(&kOne, DType::float32, {})),
                        globals, context);
   }
-  Quantizer(x, recipe, staged, context).run(measures);
+  encode_blocks(x, recipe, staged, measures, context);
   cast(globals, out.global_scale, {}, context);
 }
 
 void dequantize(const BlockView& x, const MutableTensorView& out, const Context& caller_context) {
   const TracedCall call(caller_context, "dequantize", x, out);
   const Context& context = call.context();
-  const Isa isa = context.resolved_isa();
   check_dequantize(x, out);
-
-  const TileGrid grid(out, x, kDecodeTile);
-  if (ValueTables::serve(grid, x, out.dtype)) {
-    const ValueTables tables(x, out.dtype, isa);
-    return for_each_tile(grid, context,
-                         [&](const TileState& state) { tables.decode(state, x, out); });
-  }
-  for_each_tile(grid, context, [&](const TileState& state) {
-    decode_tile(isa, state, x.codes, {x.format, load_scales(isa, state, x)}, out);
+  with_plain_scales(x, Flow::decode, context, [&](const BlockView& plain) {
+    for_each_part(Part(out, plain), Flow::decode, context, decode_part);
   });
 }
 

@@ -1,77 +1,108 @@
+// Within a layout's group, each bit of an index has a stride of its own. So an aligned range of
+// scales is a strided tensor in every layout, and converting is a few permutes.
+
 #include "quantize/scales.h"
 
 #include <algorithm>
+#include <span>
 
 #include "core/check.h"
-#include "core/index.h"
 #include "core/memory.h"
-#include "core/parallel.h"
 #include "formats/block_views.h"
 #include "formats/traced_call.h"
 #include "nibblas/layouts.h"
+#include "permute/move.h"
+#include "quantize/staging.h"
 
 namespace nibblas {
 namespace {
 
-/// The scales from one position on, along one axis.
-class ScaleLine {
- public:
-  ScaleLine(const BlockView& view, const Dims& start, int axis)
-      : axis_(scale_axis(view, axis)),
-        base_(scale_offset(view, start) - axis_.offset(start[axis])) {}
+/// A strided copy of bytes.
+struct ScaleCopy {
+  const uint8_t* from;
+  uint8_t* to;
+  Dims shape = {};
+  Dims from_strides = {};
+  Dims to_strides = {};
 
-  int64_t operator[](int64_t index) const { return base_ + axis_.offset(index); }
-
- private:
-  ScaleAxis axis_;
-  int64_t base_;
+  /// Returns false if there is no room for it.
+  bool add(Axis axis) {
+    if (axis.extent == 1) return true;
+    if (!shape.empty() && axis.from == shape.back() * from_strides.back() &&
+        axis.to == shape.back() * to_strides.back()) {
+      shape.back() *= axis.extent;
+      return true;
+    }
+    if (shape.size() == kMaxRank) return false;
+    shape.push_back(axis.extent);
+    from_strides.push_back(axis.from);
+    to_strides.push_back(axis.to);
+    return true;
+  }
 };
 
-/// Calls visit(start, axis, indices) for lines that cover the box of `counts` scales from `corner`.
-template <class Visit>
-void for_each_line(const Dims& corner, const Dims& counts, const Context& context, Visit visit) {
-  constexpr int64_t kPiece = 256;  // the cache lines of a strided piece are reused by the next line
-  constexpr int64_t kLinesPerTask = 64;
-  const int64_t total = element_count(counts);
-  if (total == 0) return;
-  const auto axis = static_cast<int>(
-      counts.back() >= 32 ? counts.size() - 1 : std::ranges::max_element(counts) - counts.begin());
-  Dims others = counts;
-  others[axis] = 1;
-  const Range lines{0, total / counts[axis]};
-  const int64_t pieces = ceil_div(counts[axis], kPiece);
-  const int workers = workers_for(static_cast<double>(total), context);
-  parallel_for(
-      ceil_div(lines.size, kLinesPerTask) * pieces, workers, context, [&](int64_t task, int) {
-        const Range band = lines.piece(task / pieces, kLinesPerTask);
-        for (int64_t line = band.begin; line < band.end(); ++line) {
-          Dims start = position_of(line, others);
-          for (int i = 0; i < start.size(); ++i) start[i] += corner[i];
-          visit(start, axis, Range{corner[axis], counts[axis]}.piece(task % pieces, kPiece));
-        }
-      });
+/// The indices to copy along one axis.
+struct ScaleRange {
+  Range range;
+  ScaleAxis from;
+  ScaleAxis to;
+};
+
+/// Adds the axes from the last one back, so that grouped ones always find room.
+void copy_scales(const ScaleCopy& inner, std::span<const ScaleRange> axes, const Context& context) {
+  if (axes.empty()) {
+    return move(MovePlan(8, inner.shape, inner.from_strides, inner.to_strides), inner.from,
+                inner.to, context);
+  }
+  const auto& [range, from, to] = axes.back();
+  const int64_t group = std::max(from.group, to.group);
+  for (int64_t at = range.begin; at < range.end();) {
+    ScaleCopy copy = inner;
+    copy.from += from.offset(at);
+    copy.to += to.offset(at);
+    const int64_t left = range.end() - at;
+    int64_t size = 1;
+    for (; size < group && at % (2 * size) == 0 && 2 * size <= left; size *= 2)
+      copy.add({2, from.offset(size), to.offset(size)});
+    if (size == group && copy.add({left / group, from.offset(group), to.offset(group)}))
+      size = round_down(left, group);
+    copy_scales(copy, axes.first(axes.size() - 1), context);
+    at += size;
+  }
+}
+
+/// Zeroes the scales that the layout adds to fill its last groups.
+void clear_scale_padding(const MutableBlockView& view, const Context& context) {
+  static constexpr uint8_t kZero = 0;
+  const Dims counts = block_counts(view);
+  ScaleRange axes[kMaxRank];
+  for (int i = 0; i < view.rank(); ++i) axes[i] = {{0, counts[i]}, {}, scale_axis(view, i)};
+  for (ScaleRange& axis : std::span(axes, view.rank())) {
+    const int64_t count = axis.range.size;
+    const int64_t padded = round_up(count, axis.to.group);
+    if (padded == count) continue;
+    axis.range = {count, padded - count};
+    copy_scales({&kZero, static_cast<uint8_t*>(view.scales)}, std::span(axes, view.rank()),
+                context);
+    axis.range = {0, padded};
+  }
+}
+
+void convert_unchecked(const BlockView& from, const MutableBlockView& to, const Context& context) {
+  clear_scale_padding(to, context);
+  ScaleCopy word{static_cast<const uint8_t*>(from.scales), static_cast<uint8_t*>(to.scales)};
+  if (from.format == Format::hif4) {
+    word.add({2, 1, 1});
+    word.add({2, from.scale_half_stride, to.scale_half_stride});
+  }
+  const Dims counts = block_counts(from);
+  ScaleRange axes[kMaxRank];
+  for (int i = 0; i < from.rank(); ++i)
+    axes[i] = {{0, counts[i]}, scale_axis(from, i), scale_axis(to, i)};
+  copy_scales(word, std::span(axes, from.rank()), context);
 }
 
 }  // namespace
-
-void clear_scale_padding(const MutableBlockView& view, const Context& context) {
-  if (view.layout == ScaleLayout::plain) return;
-  const Dims counts = block_counts(view);
-  Dims padded = counts;
-  for (int axis = 0; axis < view.rank(); ++axis)
-    padded[axis] = round_up(counts[axis], scale_axis(view, axis).group);
-  for (int axis = 0; axis < view.rank(); ++axis) {
-    Dims corner = Dims::filled(view.rank(), 0);
-    Dims margin = padded;
-    corner[axis] = counts[axis];
-    margin[axis] -= counts[axis];
-    for_each_line(corner, margin, context, [&](const Dims& start, int along, Range indices) {
-      const ScaleLine line(view, start, along);
-      for (int64_t i = indices.begin; i < indices.end(); ++i)
-        static_cast<uint8_t*>(view.scales)[line[i]] = 0;
-    });
-  }
-}
 
 void convert_scales(const BlockView& from, const MutableBlockView& to,
                     const Context& caller_context) {
@@ -84,25 +115,7 @@ void convert_scales(const BlockView& from, const MutableBlockView& to,
          name(from.format), to_string(from.shape()), from.axis, name(to.format),
          to_string(to.shape()), to.axis);
   }
-  clear_scale_padding(to, context);
-  const Dims corner = Dims::filled(from.rank(), 0);
-  for_each_line(corner, block_counts(from), context,
-                [&](const Dims& start, int axis, Range indices) {
-                  const auto* in = static_cast<const uint8_t*>(from.scales);
-                  auto* out = static_cast<uint8_t*>(to.scales);
-                  const ScaleLine source(from, start, axis);
-                  const ScaleLine target(to, start, axis);
-                  if (from.format != Format::hif4) {
-                    for (int64_t i = indices.begin; i < indices.end(); ++i)
-                      out[target[i]] = in[source[i]];
-                    return;
-                  }
-                  for (int64_t i = indices.begin; i < indices.end(); ++i) {
-                    store(out + target[i], load<uint16_t>(in + source[i]));
-                    store(out + target[i] + to.scale_half_stride,
-                          load<uint16_t>(in + source[i] + from.scale_half_stride));
-                  }
-                });
+  convert_unchecked(from, to, context);
 }
 
 BlockView with_scales(const BlockView& x, const BlockSpec& spec, void* scales,
@@ -110,10 +123,26 @@ BlockView with_scales(const BlockView& x, const BlockSpec& spec, void* scales,
   // convert_scales writes only the scales.
   MutableBlockView to(spec, const_cast<void*>(x.codes.data), scales);
   to.codes.strides = x.codes.strides;
-  const TensorView& global = x.global_scale;
-  to.global_scale = {const_cast<void*>(global.data), global.dtype, global.shape, global.strides};
+  to.global_scale = as_mutable(x.global_scale);
   convert_scales(x, to, context);
   return to;
+}
+
+void with_plain_scales(const BlockView& blocks, Flow flow, const Context& context,
+                       const std::function<void(const BlockView&)>& use) {
+  if (blocks.layout == ScaleLayout::plain) return use(blocks);
+  const Dims counts = block_counts(blocks);
+  const int size = storage_bits(scale_dtype(blocks.format)) / 8;
+  const std::shared_ptr<void> memory = allocate(element_count(counts) * size);
+  MutableBlockView plain = as_mutable(blocks);
+  plain.scales = memory.get();
+  plain.layout = ScaleLayout::plain;
+  plain.scale_strides = packed_like(blocks.codes.strides, DType::uint8, counts);
+  for (int64_t& stride : plain.scale_strides) stride *= size;
+  plain.scale_half_stride = 2;
+  if (flow == Flow::decode) convert_unchecked(blocks, plain, context);
+  use(plain);
+  if (flow == Flow::encode) convert_unchecked(plain, as_mutable(blocks), context);
 }
 
 }  // namespace nibblas

@@ -1,11 +1,16 @@
 #pragma once
 
+#include <functional>
+
 #include "nibblas/block_tensor.h"
 #include "nibblas/context.h"
+#include "quantize/part.h"
 
 namespace nibblas {
 
-/// Zeroes the scales that the layout adds to fill its last groups.
-void clear_scale_padding(const MutableBlockView& view, const Context& context);
+/// Calls use(blocks), or gives it a plain copy of their scales, which is converted before it is
+/// read or after it is written.
+void with_plain_scales(const BlockView& blocks, Flow flow, const Context& context,
+                       const std::function<void(const BlockView&)>& use);
 
 }  // namespace nibblas

@@ -4,31 +4,26 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <tuple>
 #include <utility>
 
 #include "core/check.h"
 #include "core/parallel.h"
-#include "formats/block_views.h"
 
 namespace nibblas {
 namespace {
 
 constexpr int64_t kTaskElements = 128 << 10;
+/// A smaller tile is mostly overhead.
+constexpr int64_t kLeastTile = 512;
 
 using Axes = std::array<TileAxis, kMaxRank>;
 
-Axes pair_axes(const TensorView& dense, const TensorView& codes) {
-  Axes axes;
-  for (int i = 0; i < dense.rank(); ++i)
-    axes[i] = {dense.shape[i], dense.strides[i], codes.strides[i]};
-  return axes;
-}
-
 bool continues(const TileAxis& inner, const TileAxis& outer) {
   const int64_t n = inner.extent;
-  return !inner.blocked && !outer.blocked && inner.scales.group == 1 && outer.scales.group == 1 &&
-         outer.dense == n * inner.dense && outer.codes == n * inner.codes &&
-         outer.global == n * inner.global && outer.scales.stride == n * inner.scales.stride;
+  return !inner.blocked && !outer.blocked && outer.dense == n * inner.dense &&
+         outer.codes == n * inner.codes && outer.global == n * inner.global &&
+         outer.scales == n * inner.scales;
 }
 
 /// Drops unit axes and merges neighbours, and leaves the rest in `to`, innermost first.
@@ -48,22 +43,22 @@ int simplify(std::span<TileAxis> axes, Axes& to) {
 
 }  // namespace
 
-TileGrid::TileGrid(const TensorView& dense, const TensorView& codes)
-    : elements_(element_count(dense.shape)) {
-  Axes axes = pair_axes(dense, codes);
-  arrange(std::span(axes).first(dense.rank()), storage_bits(codes.dtype), {});
-}
-
-TileGrid::TileGrid(const TensorView& dense, const BlockView& blocks, TileSize size)
-    : block_(block_size(blocks.format)), elements_(element_count(dense.shape)) {
-  Axes axes = pair_axes(dense, blocks.codes);
-  const TensorView& global = blocks.global_scale;
-  for (int i = 0; i < dense.rank(); ++i) {
-    axes[i].scales = scale_axis(blocks, i);
-    axes[i].global = global.data != nullptr && global.shape[i] > 1 ? global.strides[i] : 0;
+TileGrid::TileGrid(const Part& part, TileSize size)
+    : block_(part.has_scales() ? block_size(part.blocks.format) : 32),
+      streams_(part.streams),
+      elements_(element_count(part.dense.shape)) {
+  const MutableBlockView& blocks = part.blocks;
+  const MutableTensorView& global = blocks.global_scale;
+  Axes axes;
+  for (int i = 0; i < blocks.rank(); ++i) {
+    axes[i] = {part.dense.shape[i],
+               part.dense.strides[i],
+               blocks.codes.strides[i],
+               global.data != nullptr && global.shape[i] > 1 ? global.strides[i] : 0,
+               part.has_scales() ? blocks.scale_strides[i] : 0,
+               part.has_scales() && i == blocks.axis};
   }
-  axes[blocks.axis].blocked = true;
-  arrange(std::span(axes).first(dense.rank()), storage_bits(blocks.codes.dtype), size);
+  arrange(std::span(axes).first(blocks.rank()), storage_bits(blocks.codes.dtype), size);
 }
 
 void TileGrid::arrange(std::span<TileAxis> axes, int code_bits, TileSize size) {
@@ -84,16 +79,29 @@ void TileGrid::arrange(std::span<TileAxis> axes, int code_bits, TileSize size) {
            axis.codes);
     }
   }
-  rows_ = take(std::ranges::min_element(
-      outer(), {}, [](const TileAxis& a) { return a.blocked ? -1 : std::abs(a.dense); }));
+  // The blocked axis, or else the nearest of those that fill a tile.
+  const int64_t wanted = ceil_div(2 * kLeastTile, columns_.extent);
+  rows_ = take(std::ranges::min_element(outer(), {}, [&](const TileAxis& a) {
+    return std::tuple(!a.blocked, -std::min(a.extent, wanted), std::abs(a.dense));
+  }));
 
-  // A dense tensor that is contiguous down the rows is read a cache line at a time.
-  const bool crosswise = std::abs(rows_.dense) < std::abs(columns_.dense) && rows_.extent > 1;
-  const int64_t most_columns = crosswise ? 256 : rows_.blocked ? size.width : size.elements;
-  tile_columns_ = std::min(columns_.extent, most_columns);
+  // Rows are cut into nearly equal pieces, which leaves no sliver.
+  const int64_t usual = rows_.blocked || columns_.global != 0 ? size.width : size.elements;
+  const int64_t pieces = std::max<int64_t>((columns_.extent + usual / 2) / usual, 1);
+  tile_columns_ =
+      std::min(round_up(ceil_div(columns_.extent, pieces), kElementGroup), columns_.extent);
   pitch_ = pitch_for(tile_columns_);
   tile_rows_ =
-      rows_.blocked ? block_ : std::min(rows_.extent, crosswise ? 32 : size.elements / pitch_);
+      rows_.blocked ? block_ : std::clamp<int64_t>(size.elements / pitch_, 1, rows_.extent);
+}
+
+bool TileGrid::suits_kernels() const {
+  const auto lies_inside = [&](const TileAxis& axis) {
+    return axis.extent > 1 && axis.dense != 0 && std::abs(axis.dense) < std::abs(columns_.dense);
+  };
+  return columns_.extent >= (rows_.blocked ? kElementGroup : block_ / 2) &&
+         tile_rows_ * tile_columns_ >= kLeastTile && !lies_inside(rows_) &&
+         std::ranges::none_of(std::span(outer_).first(outer_count_), lies_inside);
 }
 
 bool TileGrid::has_global_scale_per_row() const {
@@ -117,14 +125,12 @@ Tile TileGrid::tile(int64_t index) const {
     tile.dense += position * axis.dense;
     tile.codes += position * axis.codes;
     tile.global += position * axis.global;
+    tile.scales += (axis.blocked ? position / block_ : position) * axis.scales;
   };
   advance(columns_, tile.columns.begin);
   advance(rows_, tile.rows.begin);
-  for (const TileAxis& axis : std::span(outer_).first(outer_count_)) {
-    const int64_t position = next(axis.extent);
-    advance(axis, position);
-    tile.scales += axis.scales.offset(position);
-  }
+  for (const TileAxis& axis : std::span(outer_).first(outer_count_))
+    advance(axis, next(axis.extent));
   return tile;
 }
 

@@ -10,22 +10,22 @@
 #include <functional>
 
 #include "core/integer.h"
-#include "formats/scale_layout.h"
-#include "nibblas/block_tensor.h"
 #include "nibblas/context.h"
+#include "quantize/part.h"
 
 namespace nibblas {
 
 /// Kernels work on whole groups of this many elements, and their buffers leave room for it.
 inline constexpr int kElementGroup = 128;
 
-/// The strides of one axis, or of several merged, in each array. They count elements.
+/// The strides of one axis, or of several merged, in each array. They count elements, except
+/// that scales count bytes, from one block to the next.
 struct TileAxis {
   int64_t extent = 1;
   int64_t dense = 0;
   int64_t codes = 0;
   int64_t global = 0;
-  ScaleAxis scales = {};
+  int64_t scales = 0;
   bool blocked = false;
 };
 
@@ -38,30 +38,29 @@ struct Tile {
   int64_t dense = 0;
   int64_t codes = 0;
   int64_t global = 0;
-  /// In bytes, and without the parts of its own two axes.
   int64_t scales = 0;
 };
 
 struct TileSize {
   int64_t elements = 2048;  ///< In all, when blocks run along the rows.
-  int64_t width = 0;        ///< The columns, when blocks run down them.
+  int64_t width = 512;      ///< The columns, when each has a scale of its own.
 };
 
 class TileGrid {
  public:
-  /// For casts: nothing is blocked.
-  TileGrid(const TensorView& dense, const TensorView& codes);
-  TileGrid(const TensorView& dense, const BlockView& blocks, TileSize size);
+  explicit TileGrid(const Part& part, TileSize size = {});
 
   const TileAxis& rows() const { return rows_; }
   const TileAxis& columns() const { return columns_; }
+  /// A cast's rows are padded as if they had blocks of 32.
   int block() const { return block_; }
 
   /// The elements that a tile's buffer needs room for.
   int64_t capacity() const { return round_up(tile_rows_ * pitch_, 1024) + kElementGroup; }
-  /// Whether the output is too large to be worth keeping in the caches.
-  bool streams() const { return elements_ >= int64_t{4} << 20; }
+  bool streams() const { return streams_; }
 
+  /// Whether tiles are large, and their rows long and close together in the dense tensor.
+  bool suits_kernels() const;
   /// Whether each global scale belongs to one row of one tile.
   bool has_global_scale_per_row() const;
 
@@ -93,15 +92,16 @@ class TileGrid {
   void arrange(std::span<TileAxis> axes, int code_bits, TileSize size);
   Tile tile(int64_t index) const;
   int64_t pitch_for(int64_t columns) const {
-    return round_up(columns, columns_.blocked ? block_ : 16);
+    return round_up(columns, rows_.blocked ? 16 : block_);
   }
 
   TileAxis rows_;
   TileAxis columns_;
   std::array<TileAxis, kMaxRank> outer_;
   int outer_count_ = 0;
-  int block_ = 1;
-  int64_t elements_ = 0;
+  int block_;
+  bool streams_;
+  int64_t elements_;
   int64_t tile_rows_ = 1;
   int64_t tile_columns_ = 1;
   int64_t pitch_ = 0;
@@ -109,22 +109,18 @@ class TileGrid {
 
 template <class Visit>
 inline void TileGrid::for_each_scale(const Tile& tile, Visit visit) const {
-  const bool down = rows_.blocked;
-  const Range rows = down ? Range{tile.rows.begin / block_, 1} : tile.rows;
-  const Range columns =
-      down ? tile.columns : Range{tile.columns.begin / block_, ceil_div(tile.columns.size, block_)};
-  const ScaleAxis axis = columns_.scales;
-  const int64_t per_row = tile.pitch / block_;
-  for (int64_t row = 0; row < rows.size; ++row) {
-    const int64_t first = row * per_row;
-    const int64_t base = tile.scales + rows_.scales.offset(rows.begin + row);
-    if (axis.stride == axis.group && axis.group <= 2) {  // contiguous, so this loop vectorizes
-      for (int64_t i = 0; i < columns.size; ++i) visit(first + i, base + columns.begin + i);
-    } else if (axis.stride == 4 && axis.group == 1) {  // likewise, hif4's words
-      for (int64_t i = 0; i < columns.size; ++i) visit(first + i, base + 4 * (columns.begin + i));
+  const int64_t stride = columns_.scales;
+  const int64_t count = block_count(tile);
+  const int64_t per_row = rows_.blocked ? count : tile.pitch / block_;
+  const int64_t length = rows_.scales == per_row * stride ? count : per_row;
+  for (int64_t first = 0, base = tile.scales; first < count;
+       first += length, base += rows_.scales) {
+    if (stride == 1) {  // so that this loop vectorizes
+      for (int64_t i = 0; i < length; ++i) visit(first + i, base + i);
+    } else if (stride == 4) {  // likewise, hif4's words
+      for (int64_t i = 0; i < length; ++i) visit(first + i, base + 4 * i);
     } else {
-      for (int64_t i = 0; i < columns.size; ++i)
-        visit(first + i, base + axis.offset(columns.begin + i));
+      for (int64_t i = 0; i < length; ++i) visit(first + i, base + i * stride);
     }
   }
 }

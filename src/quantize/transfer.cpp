@@ -1,10 +1,9 @@
 #include "quantize/transfer.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "formats/dense.h"
-#include "nibblas/permute.h"
+#include "permute/move.h"
 #include "simd/dispatch.h"
 #include "simd/unroll.h"
 
@@ -13,7 +12,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "simd/copy-inl.h"
+#include "quantize/runs-inl.h"
 #include "simd/dense-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -37,8 +36,9 @@ void widen_rows(const uint8_t* from, int64_t stride, int64_t rows, int64_t colum
     for (; column + kLanes <= columns; column += kLanes)
       hn::Store(load_floats<kDType>(d, line + column * kBytes), d, to + column);
     for (; column < pitch; column += kLanes) {
-      uint8_t edge[kLanes * kBytes] = {};
-      if (column < columns) std::memcpy(edge, line + column * kBytes, (columns - column) * kBytes);
+      uint8_t edge[kLanes * kBytes];
+      copy_padded<sizeof edge>(line + column * kBytes, edge,
+                               std::max<int64_t>(columns - column, 0) * kBytes);
       hn::Store(load_floats<kDType>(d, edge), d, to + column);
     }
   }
@@ -49,6 +49,17 @@ void widen_tile(DType dtype, const uint8_t* from, int64_t stride, const Tile& ti
   with_float_dtype(dtype, [&](auto type) HWY_ATTR {
     widen_rows<type.value>(from, stride, tile.rows.size, tile.columns.size, to, pitch);
   });
+}
+
+void pad_tile(const uint8_t* from, int64_t stride, const Tile& tile, int64_t size, uint8_t* to) {
+  read_rows({from, stride * size, to, tile.pitch * size, tile.rows.size, tile.columns.size * size});
+}
+
+void write_tile(const TileState& state, int64_t size, uint8_t* to) {
+  const auto& [grid, tile, buffers] = state;
+  write_rows({reinterpret_cast<const uint8_t*>(buffers.values), tile.pitch * size, to,
+              grid.rows().dense * size, tile.rows.size, tile.columns.size * size},
+             grid.streams());
 }
 
 /// In place: `count` codes become half as many bytes.
@@ -75,16 +86,7 @@ void write_packed_codes(const TileGrid& grid, const Tile& tile, uint8_t* buffer,
   const bool ends_mid_byte = tile.columns.size * bits % 8 != 0;
   for (int64_t row = 0; ends_mid_byte && row < tile.rows.size; ++row)
     buffer[row * pitch + bytes - 1] &= 0xF;
-
-  const bool joined = bytes == pitch && stride == pitch;
-  const int64_t run = joined ? bytes * tile.rows.size : bytes;
-  for (int64_t row = 0; row < (joined ? 1 : tile.rows.size); ++row) {
-    if (grid.streams()) {
-      stream_bytes(buffer + row * pitch, to + row * stride, run);
-    } else {
-      copy_bytes(buffer + row * pitch, to + row * stride, run);
-    }
-  }
+  write_rows({buffer, pitch, to, stride, tile.rows.size, bytes}, grid.streams());
 }
 
 }  // namespace
@@ -96,7 +98,7 @@ namespace nibblas {
 namespace {
 
 void copy_strided(Isa isa, const TensorView& from, const MutableTensorView& to) {
-  permute(from, {0, 1}, to, {.threads = 1, .isa = isa});
+  copy_view(from, to, {.threads = 1, .isa = isa});
 }
 
 template <class Void>
@@ -149,11 +151,21 @@ Values find_values(Isa isa, const TileState& state, const TensorView& dense) {
       as_runs(state, dense, element_address(dense, tile.dense), dense.dtype, grid.rows().dense);
   const bool readable = grid.columns().dense == 1 && tile.columns.size == tile.pitch &&
                         in_place.length >= (grid.rows().blocked ? kElementGroup : kLongestStep);
-  return readable ? in_place : read_values(isa, state, dense);
+  if (readable) return in_place;
+  if (grid.columns().dense != 1 || dense.dtype == DType::float16)
+    return read_values(isa, state, dense);
+  NIBBLAS_DISPATCH(isa, pad_tile)(in_place.data, grid.rows().dense, tile,
+                                  storage_bits(dense.dtype) / 8,
+                                  reinterpret_cast<uint8_t*>(buffers.values));
+  return as_runs(state, dense, buffers.values, dense.dtype, tile.pitch);
 }
 
 void write_values(Isa isa, const TileState& state, const MutableTensorView& dense) {
   const auto& [grid, tile, buffers] = state;
+  if (grid.columns().dense == 1) {
+    return NIBBLAS_DISPATCH(isa, write_tile)(state, storage_bits(dense.dtype) / 8,
+                                             element_address(dense, tile.dense));
+  }
   const MutableTensorView part = tile_of(dense, grid, tile);
   copy_strided(isa, {buffers.values, dense.dtype, part.shape, {tile.pitch, 1}}, part);
 }

@@ -12,13 +12,6 @@
 
 namespace nibblas {
 
-/// The address of element `offset`, which is even if elements have 4 bits.
-template <class Void>
-auto* element_address(const BasicTensorView<Void>& view, int64_t offset) {
-  using Byte = std::conditional_t<std::is_const_v<Void>, const uint8_t, uint8_t>;
-  return static_cast<Byte*>(view.data) + offset * storage_bits(view.dtype) / 8;
-}
-
 /// Kernels take steps of up to this many elements along blocks, and kElementGroup across them.
 /// Their last step overlaps the one before, so only runs as long as that are read where they lie.
 inline constexpr int kLongestStep = 512;
@@ -47,6 +40,11 @@ struct Values {
   [[gnu::always_inline]] void fetch_late(int64_t run, int64_t at) const {
     fetch<kBytes * 3 / 4>(run, length + 3 * at);
   }
+  /// For a tile that is read only once.
+  template <int kBytes>
+  [[gnu::always_inline]] void fetch_all(int64_t run, int64_t at) const {
+    fetch<kBytes>(run, 4 * at);
+  }
 
  private:
   template <int kBytes>
@@ -62,7 +60,8 @@ struct Values {
 /// Widens the tile into `values`, and fills the rest of each row with zeros. It may use `factors`.
 Values read_values(Isa isa, const TileState& state, const TensorView& dense);
 
-/// The tile where it lies, if kernels can read it there. Otherwise as read_values.
+/// The tile where it lies, if kernels can read it there. Otherwise it is copied to `values`,
+/// where zeros fill the rest of each row.
 Values find_values(Isa isa, const TileState& state, const TensorView& dense);
 
 /// Copies `values`, which here holds the dense tensor's own type, to it, whatever its strides.
