@@ -55,6 +55,24 @@ TEST_P(Quantize, LongBlocksAndALeastMaximum) {
   }
 }
 
+TEST_P(Quantize, ShortAxesInOneBoxAndInSeveral) {
+  const std::pair<Dims, int> cases[] = {
+      {{23, 70, 3}, 1}, {{131, 18}, 0},   {{3, 100, 40}, 1}, {{97, 5, 7}, 0},    {{700, 5}, 1},
+      {{150, 37}, 1},   {{2, 1101}, 0},   {{9, 33, 2, 6}, 1}, {{12, 7, 48}, 2},  {{40, 66}, 0},
+      {{23001, 3}, 0},  {{23, 97, 34}, 1}};
+  for (int seed = 0; seed < 82 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Dice dice(seed);
+    const auto& [shape, axis] = cases[seed < 80 ? seed % 10 : seed - 70];  // the last two are slow
+    BlockSpec spec{all_formats()[seed % 9], shape, axis};
+    if (axis >= shape.size() - 2 && dice.coin()) spec.layout = ScaleLayout::ascend;
+    if (spec.format == Format::nvfp4 && dice.coin()) spec.global_scope = GlobalScope::row;
+    QuantizeOptions options;
+    if (scale_dtype(spec.format) == DType::e8m0 && seed % 7 == 0) options.block_size = 64;
+    check_round_trip(dice, spec, options, dice.coin(), context(dice.between(1, 3)));
+  }
+}
+
 TEST_P(Quantize, BothSidesOfEveryTileEdge) {
   Dice dice(1);
   for (const Format format : {Format::mxfp4, Format::mxfp8, Format::nvfp4, Format::hif4}) {
