@@ -51,7 +51,8 @@ void gather_strip(const Strip& arguments, const MovePlan& plan) {
         for (int i = 0; i < kHeight; ++i) {
           copy_element<kBytes, kExact>(column + rows[i], to + i * strip.row_step, size);
         }
-        if (kHeight == 1 && padded) to[size - 1] = column[rows[0] + size - 1] & 0xF;
+        for (int i = 0; padded && i < kHeight; ++i)
+          to[i * strip.row_step + size - 1] = column[rows[i] + size - 1] & 0xF;
         if constexpr (kBytes == 0) keep_pace(strip.traffic, size, staged);
       }
       if constexpr (kBytes > 0) keep_pace(strip.traffic, kHeight * size * strip.columns, staged);
@@ -60,10 +61,10 @@ void gather_strip(const Strip& arguments, const MovePlan& plan) {
 }
 
 template <int kBytes, bool kExact>
-StripKernel gatherer_of(const MovePlan& plan, int64_t rows) {
+StripKernel gatherer_of(int64_t rows) {
   constexpr int kHeight = 4;
-  if constexpr (kBytes <= 16) {
-    if (rows >= kHeight && !plan.padded) return gather_strip<kBytes, kExact, kHeight>;
+  if constexpr (kBytes <= 32) {
+    if (rows >= kHeight) return gather_strip<kBytes, kExact, kHeight>;
   }
   return gather_strip<kBytes, kExact, 1>;
 }
@@ -73,9 +74,9 @@ StripKernel gatherer(const MovePlan& plan, int64_t rows) {
   if constexpr (kBytes > kCacheLine) {
     return gather_strip<0, false, 1>;
   } else {
-    if (plan.element == kBytes) return gatherer_of<kBytes, true>(plan, rows);
+    if (plan.element == kBytes) return gatherer_of<kBytes, true>(rows);
     if constexpr (kBytes > 1) {
-      if (plan.element < 2 * kBytes) return gatherer_of<kBytes, false>(plan, rows);
+      if (plan.element < 2 * kBytes) return gatherer_of<kBytes, false>(rows);
     }
     return gatherer<2 * kBytes>(plan, rows);
   }

@@ -39,8 +39,15 @@ void join(int axis, AxisGroup& group, MovePlan& plan) {
 
 /// Adds the axis that continues a group on `side` without a gap, if there is one.
 bool extend(AxisGroup& group, const Axis& first, int64_t Axis::* side, MovePlan& plan) {
+  const bool fills = plan.in_nibbles && group.rank == 1 && first.*side == 1 &&
+                     first.extent % 2 != 0 && first.extent < kLongestFilledRow &&
+                     (side == &Axis::from || plan.padded);
   for (int i = plan.grouped_rank(); group.rank > 0 && i < plan.rank; ++i) {
-    if (plan.axes[i].*side != group.extent * (first.*side)) continue;
+    if (plan.axes[i].*side != (group.extent + (fills ? 1 : 0)) * (first.*side)) continue;
+    if (fills) {
+      group.has_filler = true;
+      group.extent = ++plan.axes[&first - plan.axes].extent;
+    }
     join(i, group, plan);
     return true;
   }
@@ -57,6 +64,8 @@ bool join_inner_input_axis(const Axis& axis, MovePlan& plan) {
 }
 
 void ungroup(MovePlan& plan) {
+  if (plan.along.has_filler) --plan.axes[0].extent;
+  if (plan.across.has_filler) --plan.axes[plan.along.rank].extent;
   plan.along = plan.across = {};
   std::ranges::sort(std::span(plan.axes, plan.rank), {}, &Axis::to);
 }
@@ -90,7 +99,7 @@ bool suits_registers(const MovePlan& plan) {
     return plan.writes_whole_bytes() && plan.pairs_along(plan.along.rank, &Axis::from);
   }
   const int64_t side = plan.elements_in(kShuffleBytes);
-  return !plan.padded && 8 % plan.element == 0 && plan.along.extent * plan.across.extent >= 16 &&
+  return 8 % plan.element == 0 && plan.along.extent * plan.across.extent >= 16 &&
          std::min(plan.along.extent, side) * std::min(plan.across.extent, side) >= 2 * side;
 }
 
@@ -146,10 +155,23 @@ void plan_gather(MovePlan& plan) {
   plan_tiles(PermuteStrategy::gather, plan);
 }
 
+/// Input rows of one nibble have lost their axis. With it, and a filler, they may make tiles.
+bool try_rows_of_one(MovePlan& plan) {
+  if (plan.rank == kMaxRank) return false;
+  MovePlan trial = plan;
+  trial.axes[trial.rank++] = {1, 1, 0};
+  group_for_tiles(trial);
+  if (!trial.across.has_filler || !suits_registers(trial)) return false;
+  plan = trial;
+  plan_tiles(PermuteStrategy::transpose, plan);
+  return true;
+}
+
 void choose_strategy(MovePlan& plan) {
   const int64_t long_row = plan.streams ? kLongStreamedRow : kLongRow;
   if (!plan.in_nibbles && (plan.rank == 0 || plan.element >= long_row)) return plan_rows(plan);
   if (plan.elements() <= kSmallCount) return plan_elements(plan);
+  if (plan.axes[0].extent == 1) plan.axes[0].from = 0;  // it must not pass for the input's rows
 
   group_for_tiles(plan);
   const bool transposes = suits_registers(plan);
@@ -158,7 +180,8 @@ void choose_strategy(MovePlan& plan) {
   ungroup(plan);
   // The slower the other way is, the shorter a run of shuffles may be.
   if (!tiles_win && try_shuffles(transposes || plan.element > 2 ? 4 : 2, plan)) return;
-  if (!transposes) return plan.in_nibbles ? plan_elements(plan) : plan_gather(plan);
+  if (!transposes && !plan.in_nibbles) return plan_gather(plan);
+  if (!transposes) return try_rows_of_one(plan) ? void() : plan_elements(plan);
   group_for_tiles(plan);
   plan_tiles(PermuteStrategy::transpose, plan);
 }
@@ -168,6 +191,7 @@ void choose_strategy(MovePlan& plan) {
 MovePlan::MovePlan(int bits, const Dims& shape, const Dims& from_strides, const Dims& to_strides,
                    int64_t streaming_bytes) {
   simplify(bits, shape, from_strides, to_strides, *this);
+  input_bytes = input_end();
   // A plain copy makes the best use of a cache, so it stays there for longer.
   streams = bytes() >= streaming_bytes * (rank == 0 ? 2 : 1);
   choose_strategy(*this);

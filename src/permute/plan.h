@@ -25,14 +25,20 @@ namespace nibblas {
 /// A piece that is not a whole tile, or a batch of tiles. It fits a level 1 cache.
 inline constexpr int64_t kPieceBytes = 8 << 10;
 
+/// Only rows shorter than this get a filler.
+inline constexpr int kLongestFilledRow = 128;
+
 /// Outputs from this size up would only sweep the caches, so they are written past them.
-inline constexpr int64_t kStreamingBytes = int64_t{8} << 20;
+inline constexpr int64_t kStreamingBytes = int64_t{6} << 20;
 
 struct AxisGroup {
   int rank = 0;
   int64_t extent = 1;
   int64_t step = 1;
   int64_t pieces = 1;
+  /// Whether the first axis is a short odd row of nibbles that counts its padding as one more, so
+  /// that the next axis continues it.
+  bool has_filler = false;
 
   /// The last range takes a short remainder in, so it has from 1/4 to 5/4 of a step.
   void cut(int64_t size) {
@@ -60,6 +66,8 @@ struct MovePlan : StridedCopy {
   int64_t pieces = 1;
   /// How many columns of a tile are staged at once.
   int64_t strip = 0;
+  /// input_end(), before any filler was added.
+  int64_t input_bytes = 0;
   /// Whether tiles pass through a buffer (exchange.cpp), or are read where they lie.
   bool is_buffered = false;
   bool streams = false;
@@ -77,6 +85,11 @@ struct MovePlan : StridedCopy {
   const Axis& first_across() const { return across.rank > 0 ? axes[along.rank] : kUnitAxis; }
   const Axis& batch_axis() const { return batch.rank > 0 ? axes[grouped_rank() - 1] : kUnitAxis; }
 
+  /// The bytes in each padded row, if a transposed column holds several, and otherwise 0.
+  int64_t joined_row_bytes() const {
+    if (along.has_filler) return axes[0].extent / 2;
+    return padded && !in_nibbles && strategy == PermuteStrategy::transpose ? element : 0;
+  }
   /// Whether a tile's columns would crowd into a few cache sets.
   bool columns_collide() const { return in_bytes(first_across().to) % 512 == 0; }
   /// Whether a tile's columns lie end to end in the output, for as long as the first axis lasts.

@@ -4,6 +4,8 @@
 // 16-byte block of a vector works on a period of its own.
 
 #include <algorithm>
+#include <cstdlib>
+#include <utility>
 
 #include "permute/move.h"
 #include "simd/dispatch.h"
@@ -118,6 +120,47 @@ void shuffle_cells(const MoveTask& task, int64_t from, uint8_t* to, Axis cells) 
                   kUnitAxis);
 }
 
+/// A chunk's pass over a piece takes strides that the hardware's prefetcher does not follow.
+class Prefetcher {
+ public:
+  explicit Prefetcher(const MoveTask& task)
+      : task_(task),
+        stride_(task.plan.in_bytes(task.plan.along_axes().back().from * task.plan.shuffle.cells)) {
+    // It costs more than it saves in cache, and where periods are short or close together.
+    if (task.plan.bytes() < kStreamingBytes / 2 || std::abs(stride_) <= kCacheLine ||
+        task.plan.shuffle.bytes <= 2 * kShuffleBytes) {
+      return;
+    }
+    const std::vector<Window>& windows = task.plan.shuffle.windows[0].all;
+    for (const Window& window : windows) lines_[count_++] = window.offset;
+    std::sort(lines_, lines_ + count_);
+    // Keeps few enough offsets that they still leave no gap of a whole line.
+    int kept = 0;
+    for (int i = 0; i < count_; ++i) {
+      if (i == 0 || i + 1 == count_ || lines_[i + 1] - lines_[kept - 1] > kCacheLine)
+        lines_[kept++] = lines_[i];
+    }
+    count_ = kept;
+  }
+
+  /// Fetches what shuffle_cells would read.
+  void fetch(int64_t from, Axis cells) const {
+    if (count_ == 0) return;
+    const MovePlan& plan = task_.plan;
+    const int64_t periods = ceil_div(cells.extent, plan.shuffle.cells);
+    const uintptr_t start = reinterpret_cast<uintptr_t>(task_.from) + plan.in_bytes(from);
+    for (int64_t period = 0; period < periods; ++period) {
+      for (int i = 0; i < count_; ++i) prefetch_address(start + period * stride_ + lines_[i]);
+    }
+  }
+
+ private:
+  const MoveTask& task_;
+  int64_t stride_;  // bytes from one period to the next
+  int count_ = 0;
+  int64_t lines_[kMaxCellBytes / kShuffleBytes * kMaxWindows];
+};
+
 void move_shuffled(const MoveTask& task) {
   const MovePlan& plan = task.plan;
   const Axis& repeated = plan.along_axes().back();
@@ -125,13 +168,18 @@ void move_shuffled(const MoveTask& task) {
   const int64_t cell = plan.along.extent / repeated.extent;
   alignas(kCacheLine) uint8_t staged[kPieceBytes];
   PieceCursor cursor(plan, task.pieces.begin);
+  const Prefetcher prefetcher(task);
+  MovePiece next = cursor.next();
   for (int64_t left = task.pieces.size; left > 0; --left) {
-    const MovePiece piece = cursor.next();
+    const MovePiece piece = std::exchange(next, cursor.next());
+    const int64_t ahead = next.from + next.along.begin / cell * repeated.from +
+                          (next.across.begin - piece.across.begin) * across.from;
     const int64_t first = piece.along.begin / cell;
     const Axis cells{piece.along.size / cell, repeated.from, repeated.to};
     for (int64_t j = piece.across.begin; j < piece.across.end(); ++j) {
       const int64_t from = piece.from + first * cells.from + j * across.from;
       uint8_t* to = task.to + plan.in_bytes(piece.to + first * cells.to + j * across.to);
+      prefetcher.fetch(ahead + j * across.from, cells);
       if (plan.streams) {
         const int64_t bytes = ceil_div(cells.extent * cells.to, plan.in_units(1));
         prefetch_partial_lines(to, bytes);

@@ -57,6 +57,8 @@ int64_t OffsetTable::locate(const MovePlan& plan, std::span<const Axis> axes, in
     lowest_ = std::min({lowest_, offset, last});
     highest_ = std::max({highest_, offset, last});
     for (int64_t i = 0; i < count; ++i, offset += stride) *next++ = offset;
+    // A filler reads the row before it again.
+    if (side == &Axis::from && plan.along.has_filler && index + count == extent) next[-1] -= stride;
     left -= count;
     outer.advance();
   }

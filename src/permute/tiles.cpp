@@ -28,7 +28,7 @@ class TileMover {
       : task_(task),
         plan_(task.plan),
         transposes_(plan_.strategy == PermuteStrategy::transpose),
-        input_end_(task.from + plan_.input_end()),
+        input_end_(task.from + plan_.input_bytes),
         traffic_(plan_) {}
 
   void run() {
@@ -49,8 +49,9 @@ class TileMover {
  private:
   /// Transposed columns may spill, need padding, or crowd into a few cache sets.
   bool needs_staging(const Tile& tile) const {
-    return plan_.streams || (transposes_ && (plan_.bytes_of(tile.rows.size) < kShuffleBytes ||
-                                             plan_.padded || plan_.columns_collide()));
+    return plan_.streams ||
+           (transposes_ && (plan_.bytes_of(tile.rows.size) < kShuffleBytes || plan_.padded ||
+                            plan_.across.has_filler || plan_.columns_collide()));
   }
 
   void move_tile(const Tile& tile) {

@@ -53,7 +53,12 @@ struct LineQueue {
 
 class Writer {
  public:
-  explicit Writer(const MovePlan& plan) : plan_(plan), columns_touch_(plan.columns_touch()) {}
+  explicit Writer(const MovePlan& plan) : plan_(plan), columns_touch_(plan.columns_touch()) {
+    const int64_t row = plan.joined_row_bytes();
+    if (row == 0) return;
+    std::ranges::fill(masks_, 0xFF);
+    for (int64_t i = row - 1; i < std::ssize(masks_); i += row) masks_[i] = 0xF;
+  }
 
   LineQueue& lines() { return lines_; }
 
@@ -61,6 +66,7 @@ class Writer {
   /// are in use until the next call.
   HWY_NOINLINE void start(const Tile& tile, const Staged& staged) {
     if (tile.rows.end() > plan_.along.extent) clear_padding(tile, staged);
+    if (plan_.joined_row_bytes() > 0) clear_joined_padding(tile, staged);
     if (!plan_.streams) {
       Copier copier;
       return visit_runs(tile, staged, copier);
@@ -119,6 +125,26 @@ class Writer {
     for (int64_t j = 0; j < count; ++j) last[j * staged.pitch] &= 0xF;
   }
 
+  void clear_joined_padding(const Tile& tile, const Staged staged) const {
+    const hn::ScalableTag<uint8_t> d;
+    constexpr int64_t kLanes = hn::MaxLanes(d);
+    const int64_t row = plan_.joined_row_bytes();
+    int64_t count = staged.columns.size * tile.batch;
+    int64_t size = plan_.bytes_of(tile.rows.size);
+    if (staged.pitch % row == 0) size += (std::exchange(count, 1) - 1) * staged.pitch;
+    const int64_t first = plan_.bytes_of(tile.rows.begin) % row;
+    const int64_t step = kLanes % row;
+    for (uint8_t* bytes = staged.bytes; count > 0; --count, bytes += staged.pitch) {
+      int64_t at = 0;
+      int64_t phase = first;
+      for (; at + kLanes <= size; at += kLanes) {
+        hn::StoreU(hn::And(hn::LoadU(d, bytes + at), hn::LoadU(d, masks_ + phase)), d, bytes + at);
+        phase += phase + step < row ? step : step - row;
+      }
+      for (at += row - 1 - phase; at < size; at += row) bytes[at] &= 0xF;
+    }
+  }
+
   /// Cuts what the tile owns of the staged columns into runs that are whole in the output.
   template <class Visitor>
   HWY_INLINE void visit_runs(const Tile& tile, Staged staged, Visitor& visitor) const {
@@ -135,12 +161,13 @@ class Writer {
   HWY_INLINE void visit_stretches(const Tile& tile, const Staged staged, uint8_t* to,
                                   Visitor& visitor) const {
     const int64_t extent = plan_.first_across().extent;
+    const int64_t filler = plan_.across.has_filler ? 1 : 0;
     const int64_t* offsets = tile.column_offsets.data() + staged.columns.begin;
     int64_t index = (tile.columns.begin + staged.columns.begin) % extent;
     for (int64_t j = 0; j < staged.columns.size; index = 0) {
-      const int64_t count = std::min(extent - index, staged.columns.size - j);
+      const int64_t count = std::min(extent - filler - index, staged.columns.size - j);
       visitor.take({staged.bytes + j * staged.pitch, to + offsets[j], count * staged.pitch});
-      j += count;
+      j += count + filler;
     }
   }
 
@@ -154,13 +181,21 @@ class Writer {
     const int64_t skipped = plan_.bytes_of(tile.rows.begin) - first;
     const int64_t end_unit = plan_.streams ? kCacheLine : 1;
     const int64_t begin_unit = first > 0 ? end_unit : 1;
-    if (tile.is_aligned && size % kCacheLine == 0) {
+    const int64_t extent = plan_.first_across().extent;
+    int64_t filler = -1;
+    if (plan_.across.has_filler) {
+      filler = extent - 1 - (tile.columns.begin + staged.columns.begin) % extent;
+    } else if (tile.is_aligned && size % kCacheLine == 0) {
       for (int64_t j = 0; j < staged.columns.size; ++j) {
         visitor.take({staged.bytes + j * staged.pitch, to + first + offsets[j], size});
       }
       return;
     }
     for (int64_t j = 0; j < staged.columns.size; ++j) {
+      if (j == filler) {
+        filler += extent;
+        continue;
+      }
       uint8_t* column = to + first + offsets[j];
       const int64_t end = std::min(size + gap_to(end_unit, column + size), left);
       const int64_t begin = std::min(gap_to(begin_unit, column), end);
@@ -175,6 +210,8 @@ class Writer {
   /// Set while parts of lines wait for their prefetches.
   const Tile* ragged_tile_ = nullptr;
   Staged staged_{};
+  /// Clears the padding of joined rows.
+  uint8_t masks_[kLongestFilledRow / 2 + kCacheLine];
   Run runs_[kStagingBytes / kCacheLine];
 };
 

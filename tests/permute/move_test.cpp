@@ -229,6 +229,32 @@ TEST_P(Permute, ShortAxesOfManyPieces) {
   }
 }
 
+TEST_P(Permute, ShortOddRowsOfNibblesJoinTheNextAxis) {
+  const std::pair<int64_t, int64_t> rows[] = {{1, 40}, {3, 300}, {9, 7},   {40, 1},
+                                              {64, 5}, {1, 3},   {45, 27}, {127, 129}};
+  for (const auto& [out, in] : rows) {
+    const int64_t middle = 2000 / (out + in);
+    for (const Dims& axes : {Dims{3, 2, 1, 0}, Dims{2, 3, 1, 0}, Dims{3, 1, 2, 0}}) {
+      const Case job{DType::e2m1, {out, middle, 11, in}, axes};
+      if (axes[1] == 2) {
+        const MovePlan plan = streamed_plan(job);
+        EXPECT_TRUE(plan.along.has_filler || plan.across.has_filler) << to_string(plan);
+      }
+      ASSERT_TRUE(moves_right(job, context(2)));
+    }
+  }
+}
+
+TEST_P(Permute, KeptOddRowsOfNibblesThatFillALane) {
+  for (const int64_t row : {1, 3, 7, 15}) {
+    for (const int64_t rows : {19, 1030 / row}) {
+      const Case job{DType::e2m1, {rows, 131, row}, {1, 0, 2}};
+      EXPECT_EQ(streamed_plan(job).strategy, PermuteStrategy::transpose);
+      ASSERT_TRUE(moves_right(job, context()));
+    }
+  }
+}
+
 TEST_P(Permute, BufferedTilesOfEveryRaggedWidth) {
   Random random(5);
   for (const DType dtype : std::span(kOneOfEachSize, 5)) {
