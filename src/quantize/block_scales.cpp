@@ -30,6 +30,7 @@ class BlockScales {
         down_(grid_.rows().blocked),
         count_(grid_.block_count(tile_)),
         group_pitch_(group_pitch(state)),
+        groups_(used_groups(state)),
         hif4_(state) {}
 
   bool find_maxima(const Values& values, float limit) const {
@@ -122,14 +123,14 @@ class BlockScales {
       return find(values, at_.largest);
     }
     if (grid_.block() != 64) return maxima_down<kDType>(values, {0, values.runs}, at_.largest);
-    for (int group = 0; group < hif4::kGroups; ++group) {
+    for (int group = 0; group < groups_; ++group) {
       maxima_down<kDType>(values, {4 * group, std::clamp<int64_t>(values.runs - 4 * group, 0, 4)},
                           at_.factors + group * group_pitch_);
     }
     Values groups = values;
     groups.data = reinterpret_cast<const uint8_t*>(at_.factors);
     groups.run_bytes = 4 * group_pitch_;
-    maxima_down<DType::float32>(groups, {0, hif4::kGroups}, at_.largest);
+    maxima_down<DType::float32>(groups, {0, groups_}, at_.largest);
   }
 
   Products load_nvfp4(const TensorView& global) const {
@@ -191,7 +192,7 @@ class BlockScales {
       limits[i] = of_mantissa.under(words[i]);
     }
     if (!down_) maxima_of_fours(at_.values, count_, at_.factors, group_pitch_);
-    hif4_.choose(limits);
+    hif4_.choose(limits, groups_);
     if (!down_) hif4_.spread_along<-1>();
   }
 
@@ -215,6 +216,7 @@ class BlockScales {
   const bool down_;  // whether blocks run down the columns
   const int64_t count_;
   const int64_t group_pitch_;
+  const int groups_;
   const Hif4Blocks hif4_;
 };
 

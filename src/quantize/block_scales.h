@@ -17,6 +17,11 @@ inline int64_t group_pitch(const TileState& state) {
   return round_up(state.grid.block_count(state.tile), 16) + 16;
 }
 
+/// How many of hif4's groups hold elements, in whole pairs.
+inline int used_groups(const TileState& state) {
+  return state.grid.rows().blocked ? 2 * static_cast<int>(ceil_div(state.tile.rows.size, 8)) : 16;
+}
+
 /// The factors of one row of a tile, once choose_factors or load_scales has run.
 inline Factors row_factors(const TileState& state, Format format, int64_t row) {
   const float* factors = state.buffers.factors;

@@ -1,6 +1,5 @@
 // Each row of a tile takes two steps. Its codes become bfloat16 in a buffer, which takes half the
-// work of float32. Then those are widened, scaled and
-// rounded straight into the output.
+// work of float32. Then those are widened, scaled and rounded straight into the output.
 
 #include "quantize/decode.h"
 
@@ -72,6 +71,9 @@ struct Runs {
   int64_t count;
   int64_t length;
   bool streams;
+  /// Where codes that will be needed soon lie, for the first run and from one run to the next.
+  uintptr_t next = 0;
+  int64_t next_stride = 0;
 };
 
 /// Calls make(run, piece, to, streams) for each piece of each run, to write whole multiples of
@@ -148,8 +150,8 @@ void decode_runs(const TileState& state, DType dtype, const Scaled& scaled, cons
       runs, [&](int64_t run, Range piece, uint8_t* to, bool streams) HWY_ATTR {
         if (piece.begin == 0) start_run(run);
         const uint8_t* from = runs.from + run * runs.from_stride + piece.begin * bits / 8;
-        for (int64_t at = 0; at < piece.size * bits / 8; at += kCacheLine)
-          prefetch_address(reinterpret_cast<uintptr_t>(from) + 2048 + at);
+        for (int64_t at = piece.begin * bits / 8; at < piece.end() * bits / 8; at += kCacheLine)
+          prefetch_address(runs.next + run * runs.next_stride + at);
         codes_to_bfloat16(dtype, bits, table, from, piece.size, values);
         const float* factors = run_factors + (piece.begin >> shift);
         if (products == Products::bfloat16) {
@@ -178,6 +180,10 @@ void decode_tile(Isa isa, const TileState& state, const TensorView& codes, const
             tile.rows.size,
             tile.columns.size,
             grid.streams()};
+  runs.next = grid.upcoming() != nullptr
+                  ? reinterpret_cast<uintptr_t>(grid.upcoming()) + tile.codes * bits / 8
+                  : reinterpret_cast<uintptr_t>(runs.from) + 2048;
+  runs.next_stride = grid.upcoming_stride(grid.rows().codes) * bits / 8;
   bool direct = grid.columns().dense == 1 || tile.columns.size == 1;
 
   // Rows of whole blocks make one run, and short ones are padded until they do.

@@ -32,7 +32,7 @@ class Hif4Blocks {
   /// Adds the doubling bits to the words. `factors` comes with the groups' maxima, [group][block],
   /// which become the factors for encoding. `limits` has each block's least magnitude that doubles
   /// 8 elements.
-  HWY_INLINE void choose(const float* limits) const {
+  HWY_INLINE void choose(const float* limits, int groups) const {
     const auto binade = hn::Set(Ints(), 1 << 23);
     for (int64_t i = 0; i < count_; i += kLanes) {
       const auto limit = hn::Sub(load_bits(limits + i), hn::Set(Ints(), 1));
@@ -46,7 +46,7 @@ class Hif4Blocks {
                               bits = hn::Sub(hn::Add(bits, bits), doubled);
                               return hn::And(doubled, binade);
                             };
-      for (int pair = hif4::kGroups / 2 - 1; pair >= 0; --pair) {
+      for (int pair = groups / 2 - 1; pair >= 0; --pair) {
         float* at = groups_ + 2 * pair * pitch_ + i;
         const auto first = load_bits(at);
         const auto second = load_bits(at + pitch_);

@@ -150,7 +150,8 @@ bool encode_short(Isa isa, const TileState& state, const Values& values, const R
                   const MutableBlockView& out) {
   const auto& [grid, tile, buffers] = state;
   const int bits = storage_bits(out.codes.dtype);
-  const bool direct = tile.columns.size == tile.pitch && values.length >= kStep &&
+  const bool direct = values.runs * values.length == tile.rows.size * tile.columns.size &&
+                      values.length >= kStep &&
                       (values.runs == tile.rows.size || grid.rows().codes == tile.pitch);
   uint8_t* to = direct ? element_address(out.codes, tile.codes) : buffers.codes;
   const int64_t stride = (direct ? grid.rows().codes : tile.pitch) * bits / 8;

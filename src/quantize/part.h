@@ -40,6 +40,8 @@ struct Part {
 
   MutableTensorView dense;
   MutableBlockView blocks;
+  /// For input in a buffer: where the next box's input begins, if it lies together.
+  const void* upcoming = nullptr;
   /// Whether the output is too large to be worth keeping in the caches.
   bool streams = element_count(dense.shape) >= int64_t{4} << 20;
 };

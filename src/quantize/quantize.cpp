@@ -93,7 +93,7 @@ class Quantizer {
       choose_scales(isa_, state, recipe_, out_);
       encode_short(isa_, state, values, recipe_, out_);
     } else {
-      if (may_be_short) values = read_values(isa_, state, x_);
+      if (!is_widened(values, state)) values = read_values(isa_, state, x_);
       if (!ordinary) settle_special_values(state, recipe_);
       choose_scales(isa_, state, recipe_, out_);
       choose_factors(isa_, state, recipe_, out_.format);

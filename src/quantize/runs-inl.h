@@ -10,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <utility>
 
@@ -77,6 +78,8 @@ inline void read_rows(const RowCopy copy) {
   for (int64_t row = 0; row < copy.rows; ++row) {
     const uint8_t* from = copy.from + row * copy.from_stride;
     uint8_t* to = copy.to + row * copy.to_stride;
+    // Short rows otherwise spend most of their time waiting for memory.
+    __builtin_prefetch(std::bit_cast<const void*>(reinterpret_cast<uintptr_t>(from) + 1024));
     int64_t at = 0;
     for (; at + kCacheLine <= copy.bytes; at += kCacheLine)
       copy_exactly<kCacheLine>(from + at, to + at);
@@ -85,26 +88,35 @@ inline void read_rows(const RowCopy copy) {
   }
 }
 
+/// For short rows that follow each other in the output. Each overwrites what the last one spilled.
+inline void join_rows(const RowCopy copy, bool streams) {
+  const int64_t most = RunWriter::kMostBytes / copy.bytes;
+  RunWriter writer(streams);
+  for (int64_t first = 0; first < copy.rows; first += most) {
+    const int64_t count = std::min(most, copy.rows - first);
+    const uint8_t* from = copy.from + first * copy.from_stride;
+    uint8_t* room = writer.room_for(copy.to + first * copy.bytes);
+    for (int64_t row = 0; row < count; ++row, from += copy.from_stride, room += copy.bytes)
+      copy.bytes <= kCacheLine ? copy_exactly<kCacheLine>(from, room)
+                               : copy_bytes(from, room, copy.bytes);
+    writer.commit(count * copy.bytes);
+  }
+}
+
 /// Out of a buffer. It may read a line past the last row.
 inline void write_rows(RowCopy copy, bool streams) {
-  if (copy.from_stride == copy.bytes && copy.to_stride == copy.bytes)
-    copy.bytes *= std::exchange(copy.rows, 1);
-  const bool joins = streams && copy.to_stride == copy.bytes && copy.bytes <= RunWriter::kMostBytes;
-  RunWriter writer(streams);
+  if (copy.to_stride == copy.bytes) {
+    if (copy.from_stride == copy.bytes) {
+      copy.bytes *= std::exchange(copy.rows, 1);
+    } else if (copy.rows > 1 && copy.bytes <= (streams ? RunWriter::kMostBytes : kCacheLine)) {
+      return join_rows(copy, streams);
+    }
+  }
+  streams &= copy.bytes >= RunWriter::kMostBytes / 2;
   for (int64_t row = 0; row < copy.rows; ++row) {
     const uint8_t* from = copy.from + row * copy.from_stride;
     uint8_t* to = copy.to + row * copy.to_stride;
-    if (joins) {
-      uint8_t* room = writer.room_for(to);
-#pragma GCC unroll 1
-      for (int64_t at = 0; at < copy.bytes; at += kCacheLine)
-        copy_exactly<kCacheLine>(from + at, room + at);
-      writer.commit(copy.bytes);
-    } else if (streams && copy.bytes >= RunWriter::kMostBytes / 2) {
-      stream_bytes(from, to, copy.bytes);
-    } else {
-      copy_bytes(from, to, copy.bytes);
-    }
+    streams ? stream_bytes(from, to, copy.bytes) : copy_bytes(from, to, copy.bytes);
   }
 }
 

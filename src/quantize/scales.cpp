@@ -71,20 +71,23 @@ void copy_scales(const ScaleCopy& inner, std::span<const ScaleRange> axes, const
   }
 }
 
-/// Zeroes the scales that the layout adds to fill its last groups.
+/// Zeroes the groups that the layout fills up with padding. Whole ones are long runs of bytes.
 void clear_scale_padding(const MutableBlockView& view, const Context& context) {
-  static constexpr uint8_t kZero = 0;
+  static constexpr uint8_t kZeros[512] = {};  // the largest group
   const Dims counts = block_counts(view);
   ScaleRange axes[kMaxRank];
-  for (int i = 0; i < view.rank(); ++i) axes[i] = {{0, counts[i]}, {}, scale_axis(view, i)};
-  for (ScaleRange& axis : std::span(axes, view.rank())) {
-    const int64_t count = axis.range.size;
-    const int64_t padded = round_up(count, axis.to.group);
-    if (padded == count) continue;
-    axis.range = {count, padded - count};
-    copy_scales({&kZero, static_cast<uint8_t*>(view.scales)}, std::span(axes, view.rank()),
+  for (int i = 0; i < view.rank(); ++i) {
+    const ScaleAxis to = scale_axis(view, i);
+    axes[i] = {{0, round_up(counts[i], to.group)}, {0, to.group}, to};
+  }
+  for (int i = 0; i < view.rank(); ++i) {
+    const int64_t group = axes[i].to.group;
+    const int64_t whole = round_down(counts[i], group);
+    if (whole == counts[i]) continue;
+    axes[i].range = {whole, group};
+    copy_scales({kZeros, static_cast<uint8_t*>(view.scales)}, std::span(axes, view.rank()),
                 context);
-    axis.range = {0, padded};
+    axes[i].range = {0, whole};
   }
 }
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
+#include <optional>
 #include <utility>
 
+#include "core/index.h"
 #include "core/memory.h"
 #include "core/parallel.h"
 #include "permute/move.h"
@@ -17,6 +19,8 @@ namespace {
 constexpr int64_t kBoxElements = 32 << 10;
 /// Under this, setting a box up costs more than it saves.
 constexpr int64_t kLeastStaged = 2048;
+/// Stacked rows are an odd multiple of this many elements apart.
+constexpr int64_t kSkew = 128;
 
 /// The axes from the innermost out. Those that stand still come last.
 Dims inside_out(const Dims& strides) {
@@ -95,65 +99,130 @@ Part split_blocks(Part part, int64_t length) {
 struct Staged {
   Dims like;
   bool has_values;
+  /// Whether the last axis counts rows, which must not crowd into a few cache sets.
+  bool is_stacked = false;
 };
 
 /// The box as its tiles see it.
 Part in_buffers(Part box, const Staged& staged, uint8_t* values, uint8_t* codes) {
   const auto place = [&](MutableTensorView& view, uint8_t* buffer) {
     view = {buffer, view.dtype, view.shape, packed_like(staged.like, view.dtype, view.shape)};
+    if (staged.is_stacked) view.strides.back() = round_up(view.strides.back(), kSkew) | kSkew;
   };
   if (staged.has_values) place(box.dense, values);
   place(box.blocks.codes, codes);
   return box;
 }
 
-void run_box(const Part& box, Part buffered, Flow flow, const Context& context,
-             const PartVisitor& visit) {
-  const auto copy = [&](const TensorView& from, const MutableTensorView& to, bool streams) {
-    if (from.data != to.data) copy_view(from, to, context, streams ? 0 : kStreamingBytes);
-  };
-  buffered.streams &= flow == Flow::decode && buffered.dense.data == box.dense.data;
-  if (flow == Flow::encode) {
-    copy(box.dense, buffered.dense, false);
-    visit(buffered, context);
-    copy(buffered.blocks.codes, box.blocks.codes, false);
-  } else {
-    copy(box.blocks.codes, buffered.blocks.codes, false);
-    visit(buffered, context);
-    copy(buffered.dense, box.dense, box.streams);
+/// Copies between boxes and a buffer. Most boxes have one shape, so they share a plan.
+class BoxCopier {
+ public:
+  void copy(const TensorView& from, const MutableTensorView& to, bool streams,
+            const Context& context) {
+    if (from.data == to.data) return;
+    if (!plan_ || shape_ != to.shape) {
+      shape_ = to.shape;
+      plan_.emplace(storage_bits(to.dtype), to.shape, from.strides, to.strides,
+                    streams ? 0 : kStreamingBytes);
+    }
+    move(*plan_, from.data, to.data, context);
   }
-}
+
+ private:
+  Dims shape_;
+  std::optional<MovePlan> plan_;
+};
+
+/// The boxes of a part, numbered in the order of its values.
+class Boxes {
+ public:
+  Boxes(const Part& whole, const Staged& staged, Flow flow, const Context& context)
+      : whole_(whole),
+        staged_(staged),
+        flow_(flow),
+        alone_{.threads = 1, .isa = context.resolved_isa()},
+        size_(box_shape(whole)),
+        order_(inside_out(whole.dense.strides)),
+        value_bytes_(staged.has_values ? room_for(whole.dense.dtype) : 0) {}
+
+  int64_t count() const {
+    int64_t count = 1;
+    for (int axis = 0; axis < size_.size(); ++axis) count *= pieces(axis);
+    return count;
+  }
+
+  int64_t buffer_bytes() const { return value_bytes_ + room_for(whole_.blocks.codes.dtype); }
+
+  void run(Range numbers, uint8_t* buffer, const PartVisitor& visit) const {
+    BoxCopier values;
+    BoxCopier codes;
+    Part next = box(numbers.begin);
+    for (int64_t number = numbers.begin; number < numbers.end(); ++number) {
+      const Part now = std::exchange(next, box(number + 1));
+      Part buffered = in_buffers(now, staged_, buffer, buffer + value_bytes_);
+      buffered.streams &= flow_ == Flow::decode && !staged_.has_values;
+      if (flow_ == Flow::encode) {
+        if (staged_.has_values && lies_together(next.dense)) buffered.upcoming = next.dense.data;
+        values.copy(now.dense, buffered.dense, false, alone_);
+        visit(buffered, alone_);
+        codes.copy(buffered.blocks.codes, now.blocks.codes, now.streams, alone_);
+      } else {
+        if (lies_together(next.blocks.codes)) buffered.upcoming = next.blocks.codes.data;
+        codes.copy(now.blocks.codes, buffered.blocks.codes, false, alone_);
+        visit(buffered, alone_);
+        values.copy(buffered.dense, now.dense, now.streams, alone_);
+      }
+    }
+  }
+
+ private:
+  static bool lies_together(const TensorView& view) {
+    return offset_of(view.shape, view.strides) -
+               std::accumulate(view.strides.begin(), view.strides.end(), int64_t{0}) <
+           2 * element_count(view.shape);
+  }
+
+  int64_t pieces(int axis) const { return ceil_div(whole_.dense.shape[axis], size_[axis]); }
+
+  /// A padded nibble takes at most a byte.
+  int64_t room_for(DType dtype) const {
+    const int64_t skew = staged_.is_stacked ? 2 * kSkew * size_.back() : 0;
+    return round_up((element_count(size_) + skew) * ceil_div(storage_bits(dtype), 8), kCacheLine);
+  }
+
+  /// The first follows the last.
+  Part box(int64_t number) const {
+    Part box = whole_;
+    for (const int64_t index : order_) {
+      const int axis = static_cast<int>(index);
+      const Range all{0, whole_.dense.shape[axis]};
+      narrow(axis, all.piece(number % pieces(axis), size_[axis]), box);
+      number /= pieces(axis);
+    }
+    return box;
+  }
+
+  const Part& whole_;
+  const Staged& staged_;
+  Flow flow_;
+  Context alone_;
+  Dims size_;
+  Dims order_;
+  int64_t value_bytes_;
+};
 
 void run_boxes(const Part& whole, const Staged& staged, Flow flow, const Context& context,
                const PartVisitor& visit) {
-  const Dims& shape = whole.dense.shape;
-  const Dims size = box_shape(whole);
-  const Dims order = inside_out(whole.dense.strides);
-  int64_t count = 1;
-  for (int axis = 0; axis < shape.size(); ++axis) count *= ceil_div(shape[axis], size[axis]);
-  const auto room = [&](DType dtype) {  // a padded nibble takes at most a byte
-    return round_up(element_count(size) * ceil_div(storage_bits(dtype), 8), kCacheLine);
-  };
-  const int64_t value_bytes = staged.has_values ? room(whole.dense.dtype) : 0;
-  const int64_t bytes = value_bytes + room(whole.blocks.codes.dtype);
-  const int workers = workers_for(0.5 * static_cast<double>(element_count(shape)), context);
+  const Boxes boxes(whole, staged, flow, context);
+  const Range all{0, boxes.count()};
+  const int workers =
+      workers_for(0.5 * static_cast<double>(element_count(whole.dense.shape)), context);
+  const int64_t bytes = boxes.buffer_bytes();
   const std::shared_ptr<void> memory = allocate(workers * bytes);
-  const Context alone{.threads = 1, .isa = context.resolved_isa()};
-  const int64_t per_task = std::min<int64_t>(ceil_div(count, int64_t{4} * workers), 16);
-  parallel_for(ceil_div(count, per_task), workers, context, [&](int64_t task, int worker) {
-    uint8_t* buffer = static_cast<uint8_t*>(memory.get()) + worker * bytes;
-    const Range boxes = Range{0, count}.piece(task, per_task);
-    for (int64_t number = boxes.begin; number < boxes.end(); ++number) {
-      Part box = whole;
-      int64_t rest = number;
-      for (const int64_t index : order) {
-        const int axis = static_cast<int>(index);
-        const int64_t pieces = ceil_div(shape[axis], size[axis]);
-        narrow(axis, Range{0, shape[axis]}.piece(rest % pieces, size[axis]), box);
-        rest /= pieces;
-      }
-      run_box(box, in_buffers(box, staged, buffer, buffer + value_bytes), flow, alone, visit);
-    }
+  const int64_t per_task = std::min<int64_t>(ceil_div(all.size, int64_t{2} * workers), 64);
+  parallel_for(ceil_div(all.size, per_task), workers, context, [&](int64_t task, int worker) {
+    boxes.run(all.piece(task, per_task), static_cast<uint8_t*>(memory.get()) + worker * bytes,
+              visit);
   });
 }
 
@@ -174,6 +243,14 @@ bool stacks_blocks(const Part& whole) {
   return grid.rows().blocked && grid.columns().extent >= 8 && row_bits % 8 == 0;
 }
 
+/// The order of the scales, and then the axis within blocks, even where scales stand still.
+Dims stacked_like(const Part& split) {
+  Dims like = split.blocks.scale_strides;
+  for (int64_t& stride : like) stride = std::abs(stride) + 1;
+  like.back() = 0;
+  return like;
+}
+
 void run_stacked(const Part& whole, Flow flow, const Context& context, const PartVisitor& visit) {
   const int axis = whole.blocks.axis;
   const int64_t block = block_size(whole.blocks.format);
@@ -184,7 +261,7 @@ void run_stacked(const Part& whole, Flow flow, const Context& context, const Par
     Part part = whole;
     narrow(axis, range, part);
     part = split_blocks(part, std::min(range.size, block));
-    run_boxes(part, {part.blocks.scale_strides, true}, flow, context, visit);
+    run_boxes(part, {stacked_like(part), true, true}, flow, context, visit);
   }
 }
 

@@ -16,6 +16,8 @@ namespace {
 constexpr int64_t kTaskElements = 128 << 10;
 /// A smaller tile is mostly overhead.
 constexpr int64_t kLeastTile = 512;
+/// Fewer blocks than this side by side are faster through a buffer (staging.h).
+constexpr int64_t kLeastWidth = 80;
 
 using Axes = std::array<TileAxis, kMaxRank>;
 
@@ -46,6 +48,7 @@ int simplify(std::span<TileAxis> axes, Axes& to) {
 TileGrid::TileGrid(const Part& part, TileSize size)
     : block_(part.has_scales() ? block_size(part.blocks.format) : 32),
       streams_(part.streams),
+      upcoming_(part.upcoming),
       elements_(element_count(part.dense.shape)) {
   const MutableBlockView& blocks = part.blocks;
   const MutableTensorView& global = blocks.global_scale;
@@ -99,7 +102,7 @@ bool TileGrid::suits_kernels() const {
   const auto lies_inside = [&](const TileAxis& axis) {
     return axis.extent > 1 && axis.dense != 0 && std::abs(axis.dense) < std::abs(columns_.dense);
   };
-  return columns_.extent >= (rows_.blocked ? kElementGroup : block_ / 2) &&
+  return columns_.extent >= (rows_.blocked ? kLeastWidth : block_ / 2) &&
          tile_rows_ * tile_columns_ >= kLeastTile && !lies_inside(rows_) &&
          std::ranges::none_of(std::span(outer_).first(outer_count_), lies_inside);
 }

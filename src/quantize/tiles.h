@@ -58,6 +58,11 @@ class TileGrid {
   /// The elements that a tile's buffer needs room for.
   int64_t capacity() const { return round_up(tile_rows_ * pitch_, 1024) + kElementGroup; }
   bool streams() const { return streams_; }
+  const void* upcoming() const { return upcoming_; }
+  /// The elements to allow for each row in upcoming(), whose rows in the buffer are `stride` apart.
+  int64_t upcoming_stride(int64_t stride) const {
+    return upcoming_ != nullptr && rows_.blocked ? columns_.extent : stride;
+  }
 
   /// Whether tiles are large, and their rows long and close together in the dense tensor.
   bool suits_kernels() const;
@@ -101,6 +106,7 @@ class TileGrid {
   int outer_count_ = 0;
   int block_;
   bool streams_;
+  const void* upcoming_;
   int64_t elements_;
   int64_t tile_rows_ = 1;
   int64_t tile_columns_ = 1;

@@ -119,13 +119,16 @@ Values as_runs(const TileState& state, const TensorView& dense, const void* data
   const int64_t step =
       wraps ? tile.rows.size * grid.rows().dense - tile.columns.begin : tile.columns.size;
   const int64_t bytes = storage_bits(dense.dtype) / 8;
+  const uintptr_t next = grid.upcoming() != nullptr
+                             ? reinterpret_cast<uintptr_t>(grid.upcoming())
+                             : reinterpret_cast<uintptr_t>(dense.data) + step * bytes;
   return {.data = static_cast<const uint8_t*>(data),
           .dtype = dtype,
           .runs = joined ? 1 : tile.rows.size,
           .length = tile.pitch * (joined ? tile.rows.size : 1),
           .run_bytes = stride * storage_bits(dtype) / 8,
-          .next = reinterpret_cast<uintptr_t>(dense.data) + (tile.dense + step) * bytes,
-          .next_run_bytes = grid.rows().dense * bytes,
+          .next = next + tile.dense * bytes,
+          .next_run_bytes = grid.upcoming_stride(grid.rows().dense) * bytes,
           .next_element_bytes = bytes};
 }
 
@@ -147,13 +150,15 @@ Values read_values(Isa isa, const TileState& state, const TensorView& dense) {
 
 Values find_values(Isa isa, const TileState& state, const TensorView& dense) {
   const auto& [grid, tile, buffers] = state;
-  const Values in_place =
+  Values in_place =
       as_runs(state, dense, element_address(dense, tile.dense), dense.dtype, grid.rows().dense);
-  const bool readable = grid.columns().dense == 1 && tile.columns.size == tile.pitch &&
-                        in_place.length >= (grid.rows().blocked ? kElementGroup : kLongestStep);
+  const bool down = grid.rows().blocked;
+  if (down) in_place.length = tile.columns.size;
+  const bool readable = grid.columns().dense == 1 &&
+                        (down ? in_place.length % 2 == 0 : tile.columns.size == tile.pitch) &&
+                        in_place.length >= (down ? kElementGroup : kLongestStep);
   if (readable) return in_place;
-  if (grid.columns().dense != 1 || dense.dtype == DType::float16)
-    return read_values(isa, state, dense);
+  if (grid.columns().dense != 1) return read_values(isa, state, dense);
   NIBBLAS_DISPATCH(isa, pad_tile)(in_place.data, grid.rows().dense, tile,
                                   storage_bits(dense.dtype) / 8,
                                   reinterpret_cast<uint8_t*>(buffers.values));

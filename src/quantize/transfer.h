@@ -16,8 +16,8 @@ namespace nibblas {
 /// Their last step overlaps the one before, so only runs as long as that are read where they lie.
 inline constexpr int kLongestStep = 512;
 
-/// A tile's values, as runs that are whole multiples of Tile::pitch. A run
-/// is a row, or all of the rows if they hold whole blocks and follow each other.
+/// A tile's values, as runs of an even length. A run is a row, or all of the rows if they hold
+/// whole blocks and follow each other.
 struct Values {
   const uint8_t* data;
   DType dtype;
@@ -59,6 +59,12 @@ struct Values {
 
 /// Widens the tile into `values`, and fills the rest of each row with zeros. It may use `factors`.
 Values read_values(Isa isa, const TileState& state, const TensorView& dense);
+
+/// Whether these are what read_values gives.
+inline bool is_widened(const Values& values, const TileState& state) {
+  return values.dtype == DType::float32 &&
+         static_cast<const void*>(values.data) == state.buffers.values;
+}
 
 /// The tile where it lies, if kernels can read it there. Otherwise it is copied to `values`,
 /// where zeros fill the rest of each row.

@@ -56,10 +56,10 @@ TEST_P(Quantize, LongBlocksAndALeastMaximum) {
 }
 
 TEST_P(Quantize, ShortAxesInOneBoxAndInSeveral) {
-  const std::pair<Dims, int> cases[] = {
-      {{23, 70, 3}, 1}, {{131, 18}, 0},   {{3, 100, 40}, 1}, {{97, 5, 7}, 0},    {{700, 5}, 1},
-      {{150, 37}, 1},   {{2, 1101}, 0},   {{9, 33, 2, 6}, 1}, {{12, 7, 48}, 2},  {{40, 66}, 0},
-      {{23001, 3}, 0},  {{23, 97, 34}, 1}};
+  const std::pair<Dims, int> cases[] = {{{23, 70, 3}, 1}, {{131, 18}, 0},     {{3, 100, 40}, 1},
+                                        {{97, 5, 7}, 0},  {{700, 5}, 1},      {{150, 37}, 1},
+                                        {{2, 1101}, 0},   {{9, 33, 2, 6}, 1}, {{12, 7, 48}, 2},
+                                        {{40, 66}, 0},    {{23001, 3}, 0},    {{23, 97, 34}, 1}};
   for (int seed = 0; seed < 82 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Dice dice(seed);
