@@ -113,13 +113,13 @@ void multiply_and_combine(Window& window, const Route& route, ExpertProduct& pro
   const Bands parts = in_place ? Bands(window, route, static_cast<int>(most_experts)) : bands;
   const auto multiply = [&](int round) {
     const Interval rows = bands.received(round);
-    const MutableTensorView bytes = in_place ? window.allocate(DType::uint8, rows.size(), format.pitch())
-        : MutableTensorView(job_of(window).scratch.with_room_for(rows.size() * format.pitch()), DType::uint8, {rows.size(), format.pitch()});
-    const MutableTensorView sums(bytes.data, format.dtype, {rows.size(), format.depth},
-                                 {format.pitch() / 4, 1});
+    const int64_t pitch = format.pitch();
+    void* memory = in_place ? window.allocate(DType::uint8, rows.size(), pitch).data
+                            : job_of(window).scratch.with_room_for(rows.size() * pitch);
+    const MutableTensorView sums(memory, format.dtype, {rows.size(), format.depth}, {pitch / 4, 1});
     product.multiply(bands, round, inputs[rows], sums, window.context());
-    if (in_place) return publish_experts(window, parts, bands.experts(round), bytes);
-    publish_band(window, bands, round, {format, bytes.data, rows.size()});
+    if (!in_place) return publish_band(window, bands, round, {format, memory, rows.size()});
+    publish_experts(window, parts, bands.experts(round), {memory, DType::uint8, {rows.size(), pitch}});
   };
   run_combine(window, route, parts, format, {"multiply", bands.rounds(), {}, multiply}, weights, out);
 }
