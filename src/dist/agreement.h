@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -18,6 +19,9 @@ struct Offer {
   int64_t count;
   int64_t values[kMaxTerms];
   Failure failure;
+
+  /// What a message must carry. Most of the room is for an error's text.
+  int64_t used_bytes() const { return failure ? sizeof(Offer) : offsetof(Offer, failure.message); }
 };
 
 /// How to judge a term. Only its value travels.

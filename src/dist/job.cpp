@@ -76,11 +76,11 @@ void Job::start_call(std::string_view name, const Context& caller_context) {
 void Job::meet() {
   const Recorded recorded(*this, "agree");
   const int flag = kFlags + static_cast<int>(call % 2);
-  const Part offer{shared->terms(call), 1, sizeof(Offer), sizeof(Offer)};
   for (int i = 1; i <= size; ++i) {
     const int peer = (rank + i) % size;
+    const int64_t bytes = is_on_host[peer] ? sizeof(Offer) : own_offer().used_bytes();
     expect(peer, flag, DType::uint8, 1, sizeof(Offer));
-    publish(peer, flag, offer);
+    publish(peer, flag, {shared->terms(call), 1, bytes, bytes});
   }
   wait_until([&] { return arrived(flag); }, [&] { return missing(flag); });
   for (int peer = 0; peer < size; ++peer)

@@ -98,7 +98,8 @@ void MessageTransport::finish_message(Train& train, const MPI_Status& status) {
   if (train.expected == nullptr) return;
   MPI_Count bytes = 0;
   check_mpi(MPI_Get_elements_x(&status, MPI_BYTE, &bytes));
-  if (bytes != rows * part.row_bytes) {
+  // An offer may leave out its unused end.
+  if (bytes != rows * part.row_bytes && train.address.flag < kFlags) {
     fail<CommunicationError>(
         "rank {} published another size under flag {}, but {} rows of {} bytes were expected",
         train.address.peer, train.address.flag, part.rows, part.row_bytes);
@@ -128,7 +129,8 @@ bool MessageTransport::test_heads() {
 
 void MessageTransport::progress(bool shares_core) {
   // One test moves one fragment on each connection, and MPI does not say whether it did. A test
-  // that was quick found nothing to do. On a shared core none is quick, as MPI then yields the core.
+  // that was quick found nothing to do. On a shared core none is quick, as MPI then yields the
+  // core.
   using Clock = std::chrono::steady_clock;
   constexpr std::chrono::microseconds kQuick(4);
   constexpr int kMostTests = 256;
