@@ -1,5 +1,7 @@
 #include <chrono>
+#include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <thread>
 
 #include "dist/support.h"
@@ -7,10 +9,12 @@
 namespace nibblas::dist {
 namespace {
 
-/// A few calls by default. scripts/check-release sets NIBBLAS_SOAK_CALLS.
+constexpr int kUsualCalls = 30;
+
+/// scripts/check-release sets NIBBLAS_SOAK_CALLS.
 int soak_calls() {
   const char* calls = std::getenv("NIBBLAS_SOAK_CALLS");
-  return calls != nullptr ? std::atoi(calls) : 30;
+  return calls != nullptr ? std::atoi(calls) : kUsualCalls;
 }
 
 /// Calls on inputs that were prepared ahead, so that only the random delays lie between them. Each
@@ -33,7 +37,7 @@ void soak(Communicator& comm) {
     }
   }
 
-  double t0 = MPI_Wtime(); //TMP
+  const double start = MPI_Wtime();
   Dice common(1);
   Dice own(100 + rank);
   const auto delay = [&] {
@@ -67,7 +71,12 @@ void soak(Communicator& comm) {
     }
     EXPECT_EQ(wrong_rows, 0) << "call " << call;
   }
-  if (rank == 0) printf("ranks %d host %d: %.0f us\n", ranks, comm.host_size(), 1e6 * (MPI_Wtime() - t0) / soak_calls()); //TMP
+  // A long soak takes minutes, and would look stuck.
+  if (rank == 0 && soak_calls() > kUsualCalls) {
+    std::printf("%d calls on %d ranks, %d to a host: %.1f s\n", soak_calls(), ranks,
+                comm.host_size(), MPI_Wtime() - start);
+    std::fflush(stdout);
+  }
 }
 
 TEST(Soak, BackToBackCallsWithRandomDelays) { on_every_job(soak); }
