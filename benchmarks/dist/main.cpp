@@ -1,18 +1,20 @@
 // Each fused operator against matmul and MPI's own collective, as a Markdown table.
 //
 //   mpirun -n 2 nibblas-dist-bench [OPERATOR...] [MxNxK...] [prepack] [rounds=N] [shots=N]
-//                                  [seconds=S] [link]
+//                                  [seconds=S] [timeline] [link]
 //
+// `timeline` adds what rank 0 spent on each activity in one more fused call.
 // `link` prints instead the bytes that the collective moves, and the matmul's microseconds.
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cinttypes>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
-#include <map> //TMP
+#include <map>
 #include <vector>
 
 #include "cases.h"
@@ -27,6 +29,7 @@ struct Arguments {
   std::vector<Problem> problems;
   double seconds = 1;
   bool prints_link = false;
+  bool prints_timeline = false;
 };
 
 Arguments parse(std::span<char*> words) {
@@ -42,13 +45,16 @@ Arguments parse(std::span<char*> words) {
       parsed.operators.push_back(*named);
     } else if (std::sscanf(word, "%" SCNd64 "x%" SCNd64 "x%" SCNd64, &p.m, &p.n, &p.k) == 3) {
       parsed.problems.push_back(p);
-    } else if (text == "prepack" || text == "link") {
-      (text == "link" ? parsed.prints_link : prepack) = true;
+    } else if (text == "prepack") {
+      prepack = true;
+    } else if (text == "link" || text == "timeline") {
+      (text == "link" ? parsed.prints_link : parsed.prints_timeline) = true;
     } else if (std::sscanf(word, "rounds=%d", &rounds) != 1 &&
                std::sscanf(word, "shots=%d", &shots) != 1 &&
                std::sscanf(word, "seconds=%lf", &parsed.seconds) != 1) {
       throw ValueError(fmt::format(
-          "'{}' is not an operator, MxNxK, prepack, rounds=N, shots=N, seconds=S or link", word));
+          "'{}' is not an operator, MxNxK, prepack, rounds=N, shots=N, seconds=S, timeline or link",
+          word));
     }
   }
   if (parsed.operators.empty())
@@ -69,8 +75,8 @@ double time_once(const std::function<void()>& job) {
   return seconds;
 }
 
-/// Each job's median. They take turns, and every rank must make as many calls, so time_jobs will not
-/// do. Differences between best times would be mostly luck.
+/// Each job's median. They take turns, and every rank must make as many calls, so time_jobs will
+/// not do. Differences between best times would be mostly luck.
 std::vector<double> time_together(const std::vector<std::function<void()>>& jobs, double budget) {
   constexpr int kFewestRuns = 3;
   constexpr double kLongJob = 0.05;
@@ -91,6 +97,18 @@ std::vector<double> time_together(const std::vector<std::function<void()>>& jobs
   return medians;
 }
 
+std::string activities(dist::Communicator& comm, const std::function<void()>& job) {
+  comm.start_timeline();
+  time_once(job);
+  std::map<std::string, std::chrono::duration<double, std::milli>> totals;
+  for (const dist::Event& event : comm.stop_timeline())
+    totals[event.activity] += event.end - event.begin;
+  std::string text;
+  for (const auto& [activity, time] : totals)
+    text += fmt::format(" {} {:.4g}", activity, time.count());
+  return text;
+}
+
 void run(dist::Communicator& comm, const Operator& op, const Problem& p,
          const Arguments& arguments) {
   const bool splits_rows = op.name == "all_gather_matmul" || op.name == "matmul_reduce_scatter";
@@ -107,13 +125,6 @@ void run(dist::Communicator& comm, const Operator& op, const Problem& p,
   if (!job.agree()) throw std::runtime_error("the fused operator computed something else");
   const std::vector<double> times =
       time_together({job.matmul, job.unfused, job.fused}, arguments.seconds);
-  if (std::getenv("DIST_TL")) { //TMP
-    std::map<std::string, std::vector<double>> all; std::string last; //TMP
-    for (int i = 0; i < (times[0] < 0.005 ? 21 : 3); ++i) { comm.start_timeline(); time_once(job.fused); std::map<std::string, double> sum; last = ""; //TMP
-      for (auto& e : comm.stop_timeline()) { double us = std::chrono::duration<double>(e.end - e.begin).count() * 1e6; sum[e.activity] += us; last += fmt::format("{}{:.0f} ", e.activity[0], us); } //TMP
-      for (auto& [k, v] : sum) all[k].push_back(v); } //TMP
-    std::string s; for (auto& [k, v] : all) { std::ranges::sort(v); s += fmt::format("{} {:.0f} ", k, v[v.size() / 2]); } //TMP
-    if (comm.rank() == 0) fmt::print("   {} :: {}\n", s, last.substr(0, 200)); } //TMP
   const double matmul = times[0];
   const double collective = times[1] - matmul;
   // Beside a much longer matmul, the collective is lost in the noise.
@@ -121,10 +132,11 @@ void run(dist::Communicator& comm, const Operator& op, const Problem& p,
       collective < 0.1 * matmul
           ? ""
           : fmt::format("{:.0f}%", 100 * (1 - (times[2] - matmul) / collective));
+  const std::string timeline = arguments.prints_timeline ? activities(comm, job.fused) : "";
   if (comm.rank() != 0) return;
-  fmt::print("| `{}` | {} x {} x {}{} | {:.4g} | {:.4g} | {:.4g} | {:.2f} | {} |\n", op.name, p.m,
+  fmt::print("| `{}` | {} x {} x {}{} | {:.4g} | {:.4g} | {:.4g} | {:.2f} | {} |{}\n", op.name, p.m,
              p.n, p.k, p.prepack ? ", prepacked" : "", 1e3 * matmul, 1e3 * times[1], 1e3 * times[2],
-             times[2] / times[1], efficiency);
+             times[2] / times[1], efficiency, timeline);
   std::fflush(stdout);
 }
 

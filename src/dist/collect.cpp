@@ -103,11 +103,15 @@ class Collector {
   }
 
   void collect(int round) const {
+    // permute() decides this by the size of one part, but all of out passes through the cache.
+    constexpr int64_t kMostCachedBytes = 8 << 20;
+    const bool is_streamed = own_part_ == OwnPart::streamed &&
+                             contiguous_bytes(out_.dtype, out_.shape) > kMostCachedBytes;
     for (int source = 0; source < window_.size(); ++source) {
       const Rect part = needs_(window_.rank(), round, grids_[source][round]);
       if (part.empty() || !is_collected(source)) continue;
       const TensorView from = window_.part(source, round);
-      if (own_part_ == OwnPart::streamed) {
+      if (is_streamed) {
         stream_rows(from, place_of(source, part), window_.context());
       } else {
         permute(from, {0, 1}, place_of(source, part), window_.context());

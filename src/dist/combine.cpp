@@ -57,8 +57,8 @@ void add_choices(Window& window, const Route::Storage& route, const Bands& bands
   });
 }
 
-/// Runs a step that publishes this rank's results, one of `parts` under each flag, and adds up those
-/// that come back.
+/// Runs a step that publishes this rank's results, one of `parts` under each flag, and adds up
+/// those that come back.
 void run_combine(Window& window, const Route& route, const Bands& parts, const RowFormat& format,
                  const Step& send, const std::optional<TensorView>& weights,
                  const MutableTensorView& out) {
@@ -97,7 +97,8 @@ void publish_experts(Window& window, const Bands& experts, const Interval& band,
     const int64_t first_row = experts.received(static_cast<int>(band.begin)).begin;
     for (int reader = 0; reader < window.size(); ++reader) {
       experts.for_each_run(reader, flag, [&](const Interval& rows, int64_t) {
-        window.publish(reader, flag, part_of(bytes, {shifted(rows, -first_row), {0, bytes.shape[1]}}));
+        window.publish(reader, flag,
+                       part_of(bytes, {shifted(rows, -first_row), {0, bytes.shape[1]}}));
       });
     }
   }
@@ -119,9 +120,11 @@ void multiply_and_combine(Window& window, const Route& route, ExpertProduct& pro
     const MutableTensorView sums(memory, format.dtype, {rows.size(), format.depth}, {pitch / 4, 1});
     product.multiply(bands, round, inputs[rows], sums, window.context());
     if (!in_place) return publish_band(window, bands, round, {format, memory, rows.size()});
-    publish_experts(window, parts, bands.experts(round), {memory, DType::uint8, {rows.size(), pitch}});
+    publish_experts(window, parts, bands.experts(round),
+                    {memory, DType::uint8, {rows.size(), pitch}});
   };
-  run_combine(window, route, parts, format, {"multiply", bands.rounds(), {}, multiply}, weights, out);
+  run_combine(window, route, parts, format, {"multiply", bands.rounds(), {}, multiply}, weights,
+              out);
 }
 
 }  // namespace

@@ -62,7 +62,8 @@ struct Job {
   void progress() { messages.progress(shares_core()); }
   /// The same between pieces of work, however short they are.
   void progress_if_due() {
-    constexpr std::chrono::microseconds kPause(50);
+    // Each turn takes about 10 microseconds of system calls over TCP.
+    constexpr std::chrono::microseconds kPause(200);
     if (messages.idle() || Clock::now() < next_progress_) return;
     progress();
     next_progress_ = Clock::now() + kPause;

@@ -83,11 +83,11 @@ Operand slice_of(const Operand& operand, int axis, const Interval& part) {
 
 RoundCount::RoundCount(Terms& terms, int wanted, int64_t m, int64_t n, int64_t k)
     : wanted_(wanted) {
-  // Rough on purpose. Below this many rows a product takes as long as reading b does.
-  constexpr int64_t kFewestRows = 4;
-  constexpr double kProductsPerMicrosecond = 50e3;
-  const double products = static_cast<double>(std::max(m, kFewestRows)) * static_cast<double>(n) *
-                          static_cast<double>(k);
+  // Rough on purpose. Reading and expanding b takes as long as multiplying it by this many rows.
+  constexpr int64_t kRowsPerRead = 32;
+  constexpr double kProductsPerMicrosecond = 500e3;
+  const double products =
+      static_cast<double>(m + kRowsPerRead) * static_cast<double>(n) * static_cast<double>(k);
   const int threads = terms.context().threads;
   state_rounds(terms, wanted);
   microseconds_ =
