@@ -34,7 +34,7 @@ def run(*command: object, must_pass: bool = True) -> str:
 
 def install_library() -> None:
     run("cmake", "--preset", "test")
-    targets = ["nibblas-dist", "nibblas-cli", "_core", "_dist"]
+    targets = ["nibblas-dist", "nibblas-aclnn", "nibblas-cli", "_core", "_dist"]
     run("cmake", "--build", LIBRARY, "--target", *targets)
     run("cmake", "--install", LIBRARY, "--prefix", BUILD / "prefix")
 

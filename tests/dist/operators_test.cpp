@@ -220,7 +220,7 @@ TEST(Operators, NinetyBlocksAllCountAndTheBiasCountsOnce) {
 }
 
 TEST(Operators, LargeProductsAreGatheredInRoundsPastTheCache) {
-  constexpr int64_t kColumns = 1030;
+  constexpr int64_t kColumns = 1630;
   in_groups({3, 2, 1, 1}, [](MPI_Comm group) {
     for (const int ranks_per_host : {0, 1}) {
       Communicator comm(group, {.ranks_per_host = ranks_per_host});

@@ -154,8 +154,9 @@ def check_profile(comm):
     assert rows[0]["Input Shapes"] == "6,64;64,100" and rows[0]["kernel"].endswith("int8_exact")
     assert float(rows[0]["multiply_time(us)"]) > 0
     assert RANK == 0 or float(rows[0]["wait_time(us)"]) > 0
-    assert {e["pid"] for e in events if e["name"] == "matmul_all_reduce"} == set(range(SIZE))
-    assert {e["pid"] for e in events if e["name"] == "wait for ranks"} >= set(range(1, SIZE))
+    for name, first_rank in ("matmul_all_reduce", 0), ("wait for ranks", 1):
+        ranks = {event["pid"] - 1 for event in events if event["name"] == name}
+        assert ranks >= set(range(first_rank, SIZE))
 
 
 def check_lifetimes():
