@@ -127,7 +127,8 @@ StoredTensor Inputs::open_quietly(const InputFlags& flags) {
   }
   StoredTensor tensor;
   if (is_raw) {
-    const MappedFile exists(file.path);  // A mistyped name should not be met with "give --dtype".
+    // A mistyped name should not be met with "give --dtype".
+    static_cast<void>(MappedFile(file.path));
     const DenseSpec spec{needed(flags.dtype, "--dtype", file),
                          needed(flags.shape, "--shape", file)};
     tensor = {name_from(file), spec, {open_part(file, spec, type_name(spec) + " data")}};

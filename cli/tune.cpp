@@ -34,18 +34,17 @@ class Tune : public Command {
     flags.describe("Search a matmul's tilings, on this CPU or in the Ascend model",
                    "nibblas tune --m=512 --n=5760 --k=2880 --B=mxfp4:packed --output=result.csv\n"
                    "  nibblas tune --chip=ascend950pr --kernels=43_ascend950_basic_matmul");
-    const auto text = [](const std::string& value) { return value; };
     flags.value("--m", "N", "Default: 256", request_.m, parse_size);
     flags.value("--n", "N", "Default: 512", request_.n, parse_size);
     flags.value("--k", "N", "Default: 1024", request_.k, parse_size);
     flags.value("--A", "TYPE:LAYOUT", "Such as bf16:row. On the CPU, the default is mxfp4:row",
-                request_.a, text);
+                request_.a, as_typed);
     flags.value("--B", "TYPE:LAYOUT", "Also column or packed. The default type is A's", request_.b,
-                text);
+                as_typed);
     flags.value("--C", "TYPE:LAYOUT", "The output. On the CPU, the default is fp32:row", request_.c,
-                text);
+                as_typed);
     flags.value("--kernels", "TEXT", "Only cases whose description holds this", request_.kernels,
-                text);
+                as_typed);
     flags.value("--group_count,--group-count", "N", "Tune a grouped matmul", request_.group_count,
                 parse_size);
     flags.value("--device", "N", "Only repeated in the report", request_.device, parse_size);

@@ -13,6 +13,7 @@ add_executable(nibblas-tests
   core/guard_page_test.cpp
   core/machine_test.cpp
   core/tensor_test.cpp
+  core/threads_test.cpp
   io/conventions_test.cpp
   io/file_test.cpp
   io/parsers_test.cpp

@@ -24,6 +24,9 @@ void check_keys_differ(const Json& object) {
 /// nlohmann's own tree has no limits, and keeps the last of repeated keys.
 class TreeBuilder : public nlohmann::json::json_sax_t {
  public:
+  TreeBuilder(std::string_view text, int longest_array)
+      : text_(text), longest_array_(longest_array) {}
+
   Json take() { return std::move(open_.front().items.front()); }
 
   bool null() override { return add(Kind::literal, "null"); }
@@ -50,7 +53,10 @@ class TreeBuilder : public nlohmann::json::json_sax_t {
   }
   bool parse_error(size_t position, const std::string& /*token*/,
                    const nlohmann::json::exception& /*error*/) override {
-    fail("the JSON is not valid at its byte {}", position);
+    if (position > text_.size()) fail("the JSON ends too soon, after {} bytes", text_.size());
+    constexpr size_t kAround = 16;
+    fail("the JSON is not valid at its byte {}, within {:?}", position,
+         text_.substr(position - std::min(position, kAround), 2 * kAround));
   }
 
  private:
@@ -73,13 +79,15 @@ class TreeBuilder : public nlohmann::json::json_sax_t {
   bool append(Json value) {
     Json& parent = open_.back();
     if (++values_ > kMaxJsonValues) fail("the JSON holds more than {} values", kMaxJsonValues);
-    if (parent.kind == Kind::array && parent.items.size() == kMaxJsonArray) {
-      fail("the JSON array '{}' holds more than {} values", parent.key, kMaxJsonArray);
+    if (parent.kind == Kind::array && std::ssize(parent.items) == longest_array_) {
+      fail("the JSON array '{}' holds more than {} values", parent.key, longest_array_);
     }
     parent.items.push_back(std::move(value));
     return true;
   }
 
+  std::string_view text_;
+  int longest_array_;
   std::vector<Json> open_ = std::vector<Json>(1);  // The first only holds the result.
   std::string key_;
   int values_ = 0;
@@ -135,11 +143,11 @@ Dims Json::dims() const {
   return result;
 }
 
-Json parse_json(std::string_view text) {
+Json parse_json(std::string_view text, int longest_array) {
   if (std::ssize(text) > kMaxJsonBytes) {
     fail("the JSON has {} bytes, and the limit is {}", text.size(), kMaxJsonBytes);
   }
-  TreeBuilder builder;
+  TreeBuilder builder(text, longest_array);
   nlohmann::json::sax_parse(text, &builder);
   return builder.take();
 }

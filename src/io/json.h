@@ -36,7 +36,7 @@ struct Json {
 };
 
 /// Refuses repeated keys, and stops as soon as a limit is passed.
-Json parse_json(std::string_view text);
+Json parse_json(std::string_view text, int longest_array = kMaxJsonArray);
 
 std::string to_json(const Json& value);
 std::string json_string(std::string_view text);

@@ -109,7 +109,7 @@ std::string config_text(std::span<const NamedSpec> tensors, const ModelOptions& 
   const std::string text = is_given ? options.config : read_text(options.source / kConfigName);
   std::map<std::string, std::string> members;
   const Json config = reading(is_given ? "config" : (options.source / kConfigName).string(), [&] {
-    Json parsed = parse_json(text);
+    Json parsed = parse_json(text, kMaxJsonValues);  // It may list every layer.
     for (const Json& member : parsed.members()) members[member.key] = to_json(member);
     return parsed;
   });

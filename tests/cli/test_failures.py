@@ -204,7 +204,7 @@ SQUARE = "--dtype bf16 --shape 16384x16384"
         ("sample --m 4294967296 --n 4294967296 --k 64", "the limit is 2^56"),
         ("bench --m 18446744073709551616", "from 0 to 2^63 - 1"),
         ("tune --m 4294967296", "m must be 1 to"),
-        (f"model {MODEL.replace('512', '2147483647')}", "at most"),
+        (f"model {MODEL.replace('512', '1073741824')}", "at most"),
         (f"permute big.bin {SQUARE} --axes 1,0 --output out.bin", "not enough memory"),
         (f"convert big.bin {SQUARE} --to nz --output out.bin", "not enough memory"),
         ("compare big.bin big.bin --dtype bf16", "cannot map big.bin: Cannot allocate memory"),

@@ -114,9 +114,10 @@ TEST_P(GuardPages, Casts) {
   at_both_edges(60, [](Guarded& g) {
     using enum DType;
     const Dims shape{g.extent(), g.extent()};
-    const MutableTensorView codes =
-        g.dense(g.among({e2m1, e1m2, e2m3, e3m2, e4m3, e5m2, e8m0, hif8, g.float_type()}), shape);
-    cast(g.values(g.float_type(), shape, g.coin()), codes, {.saturate = g.coin()}, context());
+    const DType dtype = g.among({e2m1, e1m2, e2m3, e3m2, e4m3, e5m2, e8m0, hif8, g.float_type()});
+    const MutableTensorView codes = g.dense(dtype, shape);
+    const CastOptions options{.saturate = storage_bits(dtype) <= 8 && g.coin()};
+    cast(g.values(g.float_type(), shape, g.coin()), codes, options, context());
     cast(codes, g.dense(g.float_type(), shape, g.coin()), {}, context());
   });
 }

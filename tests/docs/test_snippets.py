@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import textwrap
 import venv
 from pathlib import Path
@@ -125,9 +126,10 @@ def execute(request, tmp_path, monkeypatch, cli_path):
             monkeypatch.setenv(f"OMPI_{name}", "1")
 
     def execute(snippet):
-        monkeypatch.chdir(tmp_path)
+        monkeypatch.chdir(tempfile.mkdtemp(dir=tmp_path))
         monkeypatch.setenv("PATH", str(cli_path.parent), prepend=":")
         monkeypatch.setenv("PYTHONPATH", str(Path(nb.__file__).parent.parent))
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
         if snippet.needs_checkout:
             enter_checkout()
         for pattern, text in given.SUBSTITUTES.items():
@@ -148,7 +150,7 @@ def case(snippet):
     return pytest.param(snippet, id=str(snippet), marks=marks)
 
 
-@pytest.mark.parametrize("snippet", map(case, manual.snippets()))
+@pytest.mark.parametrize("snippet", [case(snippet) for snippet in manual.snippets()])
 def test_snippet(execute, snippet):
     execute(snippet)
 

@@ -114,7 +114,8 @@ TEST(Safetensors, NamesWhatIsWrongWithAHeader) {
   for (int i = 0; i < 1024; ++i) many += ",1";
   const std::pair<std::string, const char*> cases[] = {
       {"[]", "the JSON must be an object"},
-      {"{} x", "not valid at its byte 4"},
+      {"{} x", R"(not valid at its byte 4, within "{} x")"},
+      {R"({"a":)", "ends too soon, after 5 bytes"},
       {std::string(100000, '['), "deeper than 8 levels"},
       {R"({"a":{}})", "tensor 'a': 'data_offsets' is missing"},
       {R"({"__metadata__":{"k":1}})", "'k' must be a string"},

@@ -264,6 +264,12 @@ def test_a_path_that_is_not_utf_8_is_named():
         nb.load(os.fsdecode(b"caf\xe9.safetensors"))
 
 
+def test_a_config_may_list_thousands_of_layers():
+    layers = [f"layers.{i}" for i in range(3000)]
+    nb.save("out", {"x": noise(2)}, config={"kept": layers})
+    assert json.loads(Path("out/config.json").read_text()) == {"kept": layers}
+
+
 def test_a_loaded_file_may_be_replaced():
     nb.save(FILE, {"x": noise(9999)})
     before = nb.load(FILE)
