@@ -25,7 +25,7 @@ void stream_rows(const TensorView& from, const MutableTensorView& to) {
   for (int64_t row = 0; row < to.shape[0]; ++row) prefetch_partial_lines(target(row), bytes);
   for (int64_t row = 0; row < to.shape[0]; ++row) {
     stream_bytes(static_cast<const uint8_t*>(from.data) + row * from.strides[0] * element,
-                 target(row), bytes, [](int64_t) {});
+                 target(row), bytes);
   }
   hwy::FlushStream();
 }
