@@ -1,4 +1,6 @@
 // The CUDA back end against cuBLAS and a device copy, in one run. scripts/check-cuda builds it.
+//
+//   cuda-benchmark [matmul | decode | quantize | permute]
 
 #include "nibblas/cuda.h"
 
@@ -6,6 +8,7 @@
 #include <cuda_runtime_api.h>
 #include <fmt/core.h>
 
+#include <cstdio>
 #include <functional>
 #include <vector>
 
@@ -147,10 +150,7 @@ void time_permute(DType dtype, const Dims& shape, const Dims& axes) {
                [&](int i) { cuda::permute(copies[i].first, axes, copies[i].second, nullptr); });
 }
 
-void time_everything() {
-  cudaDeviceProp device{};
-  cuda::check(cudaGetDeviceProperties(&device, cuda::current_device()), "cudaGetDeviceProperties");
-  fmt::print("{}. Medians; sides are {} unless given.\n", device.name, kSide);
+void time_matmuls() {
   cublasHandle_t handle = nullptr;
   if (cublasCreate(&handle) != CUBLAS_STATUS_SUCCESS) throw Error("cublasCreate failed");
   for (const SampleData data : {SampleData::full, SampleData::gaussian, SampleData::student_t,
@@ -159,25 +159,47 @@ void time_everything() {
   against_cublas("mxfp4 x mxfp4, full, B stored [K, N]", handle, SampleData::full, false, false);
   against_cublas("bf16 x mxfp4, gaussian", handle, SampleData::gaussian, true, true);
   cublasDestroy(handle);
+}
 
+void time_decoding() {
   for (const int64_t rows : {1, 8, 16}) time_few_rows(Format::mxfp4, rows, 28672, kSide);
   time_few_rows(Format::nvfp4, 1, 28672, kSide);
   time_few_rows(Format::mxfp4, 1, kSide, kSide);
+}
+
+void time_quantizers() {
   for (const Format format : {Format::mxfp4, Format::mxfp8, Format::nvfp4, Format::hif4})
     time_quantize(DType::bfloat16, format, 1);
   time_quantize(DType::float32, Format::mxfp4, 1);
   time_quantize(DType::bfloat16, Format::mxfp4, 0);
+}
+
+void time_permutes() {
   for (const DType dtype : {DType::e2m1, DType::uint8, DType::bfloat16, DType::float32})
     time_permute(dtype, {kSide, kSide}, {1, 0});
   time_permute(DType::bfloat16, {8191, 8191}, {1, 0});
   time_permute(DType::bfloat16, {kSide, 64, 128}, {1, 0, 2});
 }
 
+void time_groups(std::string_view chosen) {
+  cudaDeviceProp device{};
+  cuda::check(cudaGetDeviceProperties(&device, cuda::current_device()), "cudaGetDeviceProperties");
+  fmt::print("{}. Medians; sides are {} unless given.\n", device.name, kSide);
+  const std::pair<std::string_view, void (*)()> groups[] = {{"matmul", time_matmuls},
+                                                            {"decode", time_decoding},
+                                                            {"quantize", time_quantizers},
+                                                            {"permute", time_permutes}};
+  for (const auto& [group, run] : groups) {
+    if (chosen.empty() || chosen == group) run();
+  }
+}
+
 }  // namespace
 
-int main() {
+int main(int argc, char** argv) {
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
   try {
-    time_everything();
+    time_groups(argc > 1 ? argv[1] : "");
   } catch (const std::exception& error) {
     fmt::print(stderr, "{}\n", error.what());
     return 1;

@@ -8,4 +8,4 @@ if(CMAKE_VERSION VERSION_LESS 3.25.2)  # Debian 12's does not know that nvcc has
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 endif()
-find_package(CUDAToolkit 12 REQUIRED)
+find_package(CUDAToolkit 12.5 REQUIRED)
