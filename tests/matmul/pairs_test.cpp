@@ -237,7 +237,7 @@ TEST(MatmulPairs, RowsLongerThanASlabOrThanWhatIsHeldOfA) {
 TEST_P(MatmulFamily, AThinTileOfSeveralWindowsAndChunks) {
   Dice dice(12);
   const Values a = Values::random(dice, kFp32, 17, 6700);
-  const Values columns = Values::random(dice, {Format::mxfp4}, 1, 6700);
+  Values columns = Values::random(dice, {Format::mxfp4}, 1, 6700);
   const std::vector<float> sums = floats_of(product(a, columns, context()));
   Values b({Format::mxfp4}, 830, 6700);
   for (int row = 0; row < b.rows; ++row) {

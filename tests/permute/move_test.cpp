@@ -247,7 +247,7 @@ TEST_P(Permute, ShortOddRowsOfNibblesJoinTheNextAxis) {
 
 TEST_P(Permute, KeptOddRowsOfNibblesThatFillALane) {
   for (const int64_t row : {1, 3, 7, 15}) {
-    for (const int64_t rows : {19, 1030 / row}) {
+    for (const int64_t rows : {int64_t{19}, 1030 / row}) {
       const Case job{DType::e2m1, {rows, 131, row}, {1, 0, 2}};
       EXPECT_EQ(streamed_plan(job).strategy, PermuteStrategy::transpose);
       ASSERT_TRUE(moves_right(job, context()));
