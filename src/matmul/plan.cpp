@@ -46,8 +46,10 @@ Plan::Plan(std::span<const Problem> problems, const std::optional<Tiling>& tilin
   }
   workers_ = static_cast<int>(std::clamp<int64_t>(tile_count(), 1, workers_));
   const auto tiles = static_cast<double>(tile_count());
-  tiles_at_once_ = static_cast<int64_t>(
-      std::max(std::min(tiles / (8 * workers_), tiles * 4000 / (nanoseconds + 1)), 1.0));
+  if (!context.between_tiles) {
+    tiles_at_once_ = static_cast<int64_t>(
+        std::max(std::min(tiles / (8 * workers_), tiles * 4000 / (nanoseconds + 1)), 1.0));
+  }
 
   if (tiling && scratch_per_worker_ > scratch_allowed_per_worker(workers_)) {
     fail(

@@ -2,6 +2,7 @@
 // neighbouring shares meet inside bytes and blocks. ThreadSanitizer runs these too.
 
 #include <atomic>
+#include <numeric>
 
 #include "support/harness.h"
 
@@ -70,10 +71,16 @@ TEST(Threads, CastAndPermute) {
   }
 }
 
-TEST(Threads, Layouts) {
-  const BlockTensor q = drawn_blocks({Format::mxfp4, {1027, 4096}, 1});
+TEST(Threads, ScaleLayouts) {
+  const BlockTensor q({Format::mxfp4, {2051, 16384}, 1});
+  std::iota(static_cast<uint8_t*>(q.scales),
+            static_cast<uint8_t*>(q.scales) + q.spec().scale_bytes(), uint8_t{0});
   const BlockTensor other({Format::mxfp4, q.shape(), 1, ScaleLayout::swizzled});
   expect_shared(other, [&](const Context& context) { convert_scales(q, other, context); });
+}
+
+TEST(Threads, GgufAndNz) {
+  const BlockTensor q = drawn_blocks({Format::mxfp4, {1027, 4096}, 1});
   const Tensor gguf(DType::uint8, gguf_shape(q.format, q.shape()));
   expect_shared(gguf, [&](const Context& context) { to_gguf(q, gguf, context); });
   expect_shared(q, [&](const Context& context) { from_gguf(gguf, q, context); });
