@@ -237,6 +237,8 @@ def test_a_tensor_larger_than_the_memory_cap_passes_through(start):
         assert finish(start(f"{line} --threads 2", DATA=48 << 20)) == (0, "")
 
 
-@pytest.mark.parametrize("line", ["sample --m {} --n 0 --k 0", "bench --m 0 --n {} --k 0 --seconds 0"])
+@pytest.mark.parametrize(
+    "line", ["sample --m {} --n 0 --k 0", "bench --m 0 --n {} --k 0 --seconds 0"]
+)
 def test_a_long_axis_of_an_empty_tensor_costs_nothing(start, line):
     assert finish(start(line.format(1 << 55), CPU=10)) == (0, "")

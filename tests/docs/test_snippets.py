@@ -24,7 +24,11 @@ LAUNCH = [ROOT / "scripts/launch", "2"]
 
 def run(*command):
     done = subprocess.run(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
     )
     assert done.returncode == 0, done.stdout[-5000:]
 
@@ -122,7 +126,11 @@ def execute(request, tmp_path, monkeypatch, cli_path):
         monkeypatch.setenv("PATH", str(clone.parent / "venv/bin"), prepend=":")
         monkeypatch.setenv("CMAKE_CXX_COMPILER_LAUNCHER", "ccache")
         monkeypatch.setenv("MAMBA_ALWAYS_YES", "true")
-        for name in ("ALLOW_RUN_AS_ROOT", "ALLOW_RUN_AS_ROOT_CONFIRM", "MCA_rmaps_base_oversubscribe"):
+        for name in (
+            "ALLOW_RUN_AS_ROOT",
+            "ALLOW_RUN_AS_ROOT_CONFIRM",
+            "MCA_rmaps_base_oversubscribe",
+        ):
             monkeypatch.setenv(f"OMPI_{name}", "1")
 
     def execute(snippet):
@@ -171,7 +179,11 @@ def test_each_help_shows_an_example_that_works(execute, cli, command_names, slow
         ("sh", "nibblas quantize --no-such-flag\nnibblas info", "required"),
         ("python", "x = 1\n```\ntext\n```python\nnb.no_such_name", 'page.md", line 6'),
         ("cpp", "no_such_function();", "page.md:2"),
-        ("c", "#include <acl/acl.h>\nint main(void) { return aclrtFree(0) != 0; }", "assert 1 == 0"),
+        (
+            "c",
+            "#include <acl/acl.h>\nint main(void) { return aclrtFree(0) != 0; }",
+            "assert 1 == 0",
+        ),
         ("bash", "true", "mark the block"),
     ],
 )

@@ -111,10 +111,13 @@ TEST(MatmulBatches, AThreadKeepsNothingOfTheMatrixBefore) {
     const Tensor a = random_floats(dice, {40, m, 40});
     const BlockTensor b = quantized(random_floats(dice, {40, 40, 20}), Format::mxfp8, -2);
     // Some matrices have a NaN, and some an extreme row.
-    for (int64_t i = 3; i < 40; i += 5) static_cast<float*>(a.data)[i * m * 40] = i % 2 == 0 ? NAN : 0x1p70F;
+    for (int64_t i = 3; i < 40; i += 5)
+      static_cast<float*>(a.data)[i * m * 40] = i % 2 == 0 ? NAN : 0x1p70F;
     const Tensor out = multiply(a, b, {.threads = 1});
     for (int i = 0; i < 40; ++i) {
-      ASSERT_TRUE(same_bits(select(out, 0, i), floats_of(multiply(select(a, 0, i), select(b, 0, i), {})))) << i;
+      ASSERT_TRUE(
+          same_bits(select(out, 0, i), floats_of(multiply(select(a, 0, i), select(b, 0, i), {}))))
+          << i;
     }
   }
 }

@@ -318,7 +318,8 @@ TEST_P(MatmulFamily, EveryScaleByteOfNvfp4AndHif4) {
       b.set(byte, 0, 1);
       b.scale(byte, 0) = byte;
     }
-    for (const auto& [left, m] : {std::pair{kBf16, 1}, {kBf16, 9}, {Kind{format}, 1}, {Kind{format}, 9}}) {
+    for (const auto& [left, m] :
+         {std::pair{kBf16, 1}, {kBf16, 9}, {Kind{format}, 1}, {Kind{format}, 9}}) {
       Values a(left, m, 32);
       a.fill(1);
       const Tensor out = product(a, b, context());
