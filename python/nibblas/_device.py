@@ -112,7 +112,7 @@ class Call:
         return DeviceBlockTensor._over(BlockTensor._from(blocks, True), tuple(self._allocated))
 
     def with_every_axis(self, scale: Array | float, shape: tuple[int, ...], axis: int) -> Array:
-        """As `_global_scale.with_every_axis`. A tensor on the device is not read, nor waited for."""
+        """As `_global_scale.with_every_axis`. A tensor on the device is not read or waited for."""
         if not getattr(scale, "is_cuda", False):
             values = _global_scale.with_every_axis(scale, shape, axis)
             return _moved(_torch().tensor(values), self.device)

@@ -19,7 +19,9 @@ MODEL = "--chip ascend950pr --dtype mxfp4 --m 512 --n 512 --k 512"
 # Each line, and the last of the files that it writes.
 WRITERS = {
     "quantize x.npy --format mxfp4 --output scales.bin --output-scale out.bin": "out.bin",
-    "quantize shards --format nvfp4 --convention compressed-tensors --output out": "out/config.json",
+    "quantize shards --format nvfp4 --convention compressed-tensors --output out": (
+        "out/config.json"
+    ),
     "dequantize q.safetensors --output out.npy": "out.npy",
     "convert shards --output out.safetensors": "out.safetensors",
     "convert q.safetensors --to gguf --output out.bin": "out.bin",
