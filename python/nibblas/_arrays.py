@@ -78,7 +78,11 @@ def is_tensor(x: object) -> bool:
 
 
 def view(
-    x: Array, what: str, name_of: Callable[[DType], str | None] = _stored_name, device: Any = None
+    x: Array,
+    what: str,
+    name_of: Callable[[DType], str | None] = _stored_name,
+    *,
+    device: Any = None,
 ) -> _core.Array:
     """A view of `x`, whose elements are taken as the type that `name_of` gives for its dtype.
 
