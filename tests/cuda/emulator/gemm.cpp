@@ -34,21 +34,21 @@ T element_at(const void* data, int64_t at) {
 
 }  // namespace
 
-void run_gemm(const Gemm& asked, Stream) {
-  emulator::activity.gemms.push_back(asked);
-  Gemm gemm = asked;
+void run_gemm(const Gemm& gemm, Stream) {
+  emulator::activity.gemms.push_back(gemm);
+  Gemm host = gemm;
   const int bytes = storage_bits(gemm.dtype) / 8;
-  gemm.a = checked_matrix(gemm.a, gemm.k, gemm.m, gemm.lda, bytes);
-  gemm.b = checked_matrix(gemm.b, gemm.k, gemm.n, gemm.ldb, bytes);
-  gemm.c = checked_matrix(gemm.c, gemm.m, gemm.n, gemm.ldc, std::max(bytes, 4));
+  host.a = checked_matrix(gemm.a, gemm.k, gemm.m, gemm.lda, bytes);
+  host.b = checked_matrix(gemm.b, gemm.k, gemm.n, gemm.ldb, bytes);
+  host.c = checked_matrix(gemm.c, gemm.m, gemm.n, gemm.ldc, std::max(bytes, 4));
   if (gemm.dtype == DType::int8) {
     emulator::require(gemm.m % 4 == 0 && gemm.k % 4 == 0, "m and k of int8 are multiples of 4");
     return multiply<int64_t, int32_t>(
-        gemm, [](const void* data, int64_t at) { return element_at<int8_t>(data, at); });
+        host, [](const void* data, int64_t at) { return element_at<int8_t>(data, at); });
   }
-  if (gemm.dtype == DType::float64) return multiply<double, double>(gemm, element_at<double>);
+  if (gemm.dtype == DType::float64) return multiply<double, double>(host, element_at<double>);
   multiply<float, float>(
-      gemm, [&](const void* data, int64_t at) { return load_float(data, gemm.dtype, at); });
+      host, [&](const void* data, int64_t at) { return load_float(data, gemm.dtype, at); });
 }
 
 }  // namespace nibblas::cuda
