@@ -17,7 +17,7 @@ add_library(nibblas::aclnn ALIAS nibblas-aclnn)
 set(header_dir ${CMAKE_INSTALL_INCLUDEDIR}/nibblas/aclnn)
 target_include_directories(nibblas-aclnn
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${header_dir}>)
-target_link_libraries(nibblas-aclnn PRIVATE nibblas::nibblas ${nibblas_fmt})
+target_link_libraries(nibblas-aclnn PRIVATE nibblas::nibblas)
 set_target_properties(nibblas-aclnn PROPERTIES EXPORT_NAME aclnn CXX_VISIBILITY_PRESET hidden
   INSTALL_RPATH $ORIGIN
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -85,7 +85,7 @@ void Argument::check_dtype(DTypes allowed) const {
 void Argument::check_rank(int least, int most) const {
   if (rank() >= least && rank() <= most) return;
   fail("{} has shape {}, but its rank must be {}", name, to_string(shape),
-       least == most ? std::to_string(least) : fmt::format("from {} to {}", least, most));
+       least == most ? std::to_string(least) : std::format("from {} to {}", least, most));
 }
 
 void Argument::check_shape(std::initializer_list<Dims> allowed) const {

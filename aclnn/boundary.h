@@ -1,8 +1,7 @@
 // Where exceptions become status codes, and checked arguments become executors.
 #pragma once
 
-#include <fmt/core.h>
-
+#include <format>
 #include <functional>
 #include <initializer_list>
 #include <optional>
@@ -18,8 +17,8 @@
 namespace nibblas::aclnn {
 
 template <class Exception = ValueError, class... Args>
-[[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
-  throw Exception(fmt::format(message, std::forward<Args>(args)...));
+[[noreturn]] void fail(std::format_string<Args...> message, Args&&... args) {
+  throw Exception(std::format(message, std::forward<Args>(args)...));
 }
 
 /// A failure with a status of its own. Any other Error means an invalid parameter.

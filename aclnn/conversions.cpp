@@ -45,7 +45,7 @@ void plan_cast(const Argument& self, const Argument& out, Steps& steps) {
   const auto has_casts = [](DType dtype) {
     return is_among(dtype, kFloats) || is_code(dtype) || dtype == float64;
   };
-  const std::string cast = fmt::format("a cast from {} to {}", name(self.dtype), name(out.dtype));
+  const std::string cast = std::format("a cast from {} to {}", name(self.dtype), name(out.dtype));
   if (!has_casts(self.dtype) || !has_casts(out.dtype)) fail_as_unimplemented(cast);
   self.check_pairs();
   const auto has_no_path = [](DType code, DType other) {
@@ -128,7 +128,7 @@ Storage storage_for(const aclTensor* src, int format, int other_dtype) {
   }
   if (format != ACL_FORMAT_FRACTAL_NZ) {
     fail_as_unimplemented(
-        fmt::format("a cast from format {} to format {}", static_cast<int>(src->format), format));
+        std::format("a cast from format {} to format {}", static_cast<int>(src->format), format));
   }
   const Argument matrices = input(src, "srcTensor");
   return nz_storage(matrices, other_dtype == ACL_DT_UNDEFINED

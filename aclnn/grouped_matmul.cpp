@@ -86,7 +86,7 @@ struct GroupedMatmul {
 
 void check_mode(int64_t split_item, int64_t group_type, int64_t list_type, int64_t activation) {
   if (group_type == -1 || group_type == 2) {
-    fail_as_unimplemented(fmt::format("groupType {}, only 0 (split along M)", group_type));
+    fail_as_unimplemented(std::format("groupType {}, only 0 (split along M)", group_type));
   }
   if (group_type != 0) fail("groupType must be -1, 0 or 2, not {}", group_type);
   if (split_item != 2 && split_item != 3) fail("splitItem must be 2 or 3, not {}", split_item);

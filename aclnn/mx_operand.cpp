@@ -55,7 +55,7 @@ void check_not_transposed(const Argument& x) {
 
 void check_mx_mode(const aclTensor* scale, std::string_view name) {
   if (scale == nullptr || scale->dtype != ACL_FLOAT8_E8M0) {
-    fail_as_unimplemented(fmt::format("this mode; in the MX mode, {} is FLOAT8_E8M0", name));
+    fail_as_unimplemented(std::format("this mode; in the MX mode, {} is FLOAT8_E8M0", name));
   }
 }
 

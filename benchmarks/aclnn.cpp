@@ -1,8 +1,7 @@
 // Both phases of an aclnn call against the native call on the same memory, as a Markdown table.
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <print>
 #include <random>
 
 #include "acl/acl.h"
@@ -81,8 +80,8 @@ struct Mxfp4 {
 void compare(std::string_view label, const std::function<void()>& native,
              const std::function<void()>& aclnn) {
   const std::vector<Timing> times = time_jobs({native, aclnn}, {.seconds = 0.5});
-  fmt::print("| {} | {:.1f} | {:.1f} | {:+.1f}% |\n", label, 1e6 * times[0].median,
-             1e6 * times[1].median, 100 * (times[1].median / times[0].median - 1));
+  std::println("| {} | {:.1f} | {:.1f} | {:+.1f}% |", label, 1e6 * times[0].median,
+               1e6 * times[1].median, 100 * (times[1].median / times[0].median - 1));
 }
 
 void compare_all() {
@@ -132,9 +131,9 @@ void compare_all() {
 }  // namespace
 
 int main() try {
-  fmt::print("{}, {} threads, {}. Every extent is {}. Median microseconds.\n\n", cpu_name(),
-             available_threads(), name(Context().resolved_isa()), kSize);
-  fmt::print("| Operator | Native | aclnn | Extra |\n|---|--:|--:|--:|\n");
+  std::println("{}, {} threads, {}. Every extent is {}. Median microseconds.\n", cpu_name(),
+               available_threads(), name(Context().resolved_isa()), kSize);
+  std::println("| Operator | Native | aclnn | Extra |\n|---|--:|--:|--:|");
   compare_all();
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

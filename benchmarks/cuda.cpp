@@ -6,10 +6,11 @@
 
 #include <cublas_v2.h>
 #include <cuda_runtime_api.h>
-#include <fmt/core.h>
 
 #include <cstdio>
+#include <format>
 #include <functional>
+#include <print>
 #include <vector>
 
 #include "cuda/device.h"
@@ -74,8 +75,8 @@ void against_copy(std::string_view label, int64_t bytes, const Job& job) {
     cuda::check(cudaMemcpyAsync(to, from, kCopied, cudaMemcpyDeviceToDevice), "cudaMemcpyAsync");
   });
   const double speed = static_cast<double>(bytes) / ours;
-  fmt::print("{:44} {:8.1f} us {:6.0f} GB/s {:5.0f}% of a copy\n", label, ours * 1e6, speed * 1e-9,
-             100 * speed / (2 * kCopied / copy));
+  std::println("{:44} {:8.1f} us {:6.0f} GB/s {:5.0f}% of a copy", label, ours * 1e6, speed * 1e-9,
+               100 * speed / (2 * kCopied / copy));
 }
 
 /// cuBLAS gets both operands already expanded to bfloat16, with K inner.
@@ -105,8 +106,8 @@ void against_cublas(std::string_view label, cublasHandle_t handle, SampleData da
                                    CUBLAS_GEMM_DEFAULT) != CUBLAS_STATUS_SUCCESS)
                     throw Error("cublasGemmEx failed");
                 });
-  fmt::print("{:44} {:8.1f} us {:5.2f}x cuBLAS bf16, which takes {:.1f} us\n", label, ours * 1e6,
-             peer / ours, peer * 1e6);
+  std::println("{:44} {:8.1f} us {:5.2f}x cuBLAS bf16, which takes {:.1f} us", label, ours * 1e6,
+               peer / ours, peer * 1e6);
 }
 
 void time_few_rows(Format format, int64_t rows, int64_t columns, int64_t depth) {
@@ -119,7 +120,7 @@ void time_few_rows(Format format, int64_t rows, int64_t columns, int64_t depth) 
   for (BlockView& copy : copies) copy = memory.blocks(weights).transposed();
   const TensorView a = memory.tensor(x.dtype, x.shape, x.data);
   const MutableTensorView out = memory.tensor(x.dtype, {rows, columns});
-  against_copy(fmt::format("bf16 x {}, {} x {} x {}", name(format), rows, columns, depth),
+  against_copy(std::format("bf16 x {}, {} x {} x {}", name(format), rows, columns, depth),
                weights.spec().code_bytes() + weights.spec().scale_bytes(),
                [&](int copy) { cuda::matmul(a, copies[copy], out, {}, nullptr); });
 }
@@ -133,7 +134,7 @@ void time_quantize(DType dtype, Format format, int axis) {
   for (auto& copy : copies)
     copy = {memory.tensor(dtype, values.shape, values.data), memory.blocks(blocks)};
   const int64_t bytes = values.bytes() + blocks.spec().code_bytes() + blocks.spec().scale_bytes();
-  const std::string label = fmt::format("{}, {}, axis {}", name(dtype), name(format), axis);
+  const std::string label = std::format("{}, {}, axis {}", name(dtype), name(format), axis);
   against_copy("quantize " + label, bytes,
                [&](int i) { cuda::quantize(copies[i].first, copies[i].second, {}, nullptr); });
   against_copy("dequantize " + label, bytes,
@@ -145,7 +146,7 @@ void time_permute(DType dtype, const Dims& shape, const Dims& axes) {
   std::vector<std::pair<TensorView, MutableTensorView>> copies(kCopies);
   for (auto& copy : copies)
     copy = {memory.tensor(dtype, shape), memory.tensor(dtype, permuted_shape(shape, axes))};
-  against_copy(fmt::format("permute {} {} {}", name(dtype), to_string(shape), to_string(axes)),
+  against_copy(std::format("permute {} {} {}", name(dtype), to_string(shape), to_string(axes)),
                2 * contiguous_bytes(dtype, shape),
                [&](int i) { cuda::permute(copies[i].first, axes, copies[i].second, nullptr); });
 }
@@ -155,7 +156,7 @@ void time_matmuls() {
   if (cublasCreate(&handle) != CUBLAS_STATUS_SUCCESS) throw Error("cublasCreate failed");
   for (const SampleData data : {SampleData::full, SampleData::gaussian, SampleData::student_t,
                                 SampleData::outliers, SampleData::wide})
-    against_cublas(fmt::format("mxfp4 x mxfp4, {}", name(data)), handle, data, true, false);
+    against_cublas(std::format("mxfp4 x mxfp4, {}", name(data)), handle, data, true, false);
   against_cublas("mxfp4 x mxfp4, full, B stored [K, N]", handle, SampleData::full, false, false);
   against_cublas("bf16 x mxfp4, gaussian", handle, SampleData::gaussian, true, true);
   cublasDestroy(handle);
@@ -184,7 +185,7 @@ void time_permutes() {
 void time_groups(std::string_view chosen) {
   cudaDeviceProp device{};
   cuda::check(cudaGetDeviceProperties(&device, cuda::current_device()), "cudaGetDeviceProperties");
-  fmt::print("{}. Medians; sides are {} unless given.\n", device.name, kSide);
+  std::println("{}. Medians; sides are {} unless given.", device.name, kSide);
   const std::pair<std::string_view, void (*)()> groups[] = {{"matmul", time_matmuls},
                                                             {"decode", time_decoding},
                                                             {"quantize", time_quantizers},
@@ -201,7 +202,7 @@ int main(int argc, char** argv) {
   try {
     time_groups(argc > 1 ? argv[1] : "");
   } catch (const std::exception& error) {
-    fmt::print(stderr, "{}\n", error.what());
+    std::println(stderr, "{}", error.what());
     return 1;
   }
 }

@@ -1,8 +1,8 @@
 // The matmul family against its ceilings and oneDNN, as Markdown tables. An argument keeps only the
 // cases whose label contains it. NIBBLAS_ISA holds both sides to one instruction set.
 
-#include <fmt/core.h>
-
+#include <format>
+#include <print>
 #include <random>
 #include <string>
 #include <vector>
@@ -20,7 +20,7 @@ constexpr int64_t kK = 2880;
 constexpr TimingBudget kBudget{.seconds = 0.5};
 
 std::string filter;
-bool wanted(const std::string& label) { return label.find(filter) != std::string::npos; }
+bool wanted(const std::string& label) { return label.contains(filter); }
 
 /// Gaussian values. The rows are windows on one short sequence, which is quick to draw.
 Tensor gaussian(DType dtype, int64_t count, int64_t rows, int64_t depth) {
@@ -82,7 +82,7 @@ double operations(int64_t m, int64_t n, int64_t k) { return 2.0 * static_cast<do
 void decode(const std::string& a_type, const std::string& b_type,
             std::initializer_list<int> sizes) {
   const auto label = [&](int m) {
-    return fmt::format("decode {} x {}, M = {}", a_type, b_type, m);
+    return std::format("decode {} x {}, M = {}", a_type, b_type, m);
   };
   if (std::ranges::none_of(sizes, [&](int m) { return wanted(label(m)); })) return;
   // Enough weights to leave the caches.
@@ -110,18 +110,18 @@ void decode(const std::string& a_type, const std::string& b_type,
     const double peak = measure_int8_peak();
     const auto cells = [&](const Timing& time) {
       const double each = time.best / static_cast<double>(count);
-      return fmt::format("{:.0f} | {:.0f}% | {:.0f}%", 1e6 * each, 100 * times[2].best / time.best,
+      return std::format("{:.0f} | {:.0f}% | {:.0f}%", 1e6 * each, 100 * times[2].best / time.best,
                          100 * operations(m, kN, kK) / each / peak);
     };
-    fmt::print("| {} | {} | {} | {:.0f} |\n", label(m), cells(times[0]), cells(times[1]),
-               1e-9 * static_cast<double>(memory.bytes()) / times[2].best);
+    std::println("| {} | {} | {} | {:.0f} |", label(m), cells(times[0]), cells(times[1]),
+                 1e-9 * static_cast<double>(memory.bytes()) / times[2].best);
     std::fflush(stdout);
   }
 }
 
 void prefill(const std::string& a_type, const std::string& b_type, const Dims& size) {
   const int64_t m = size[0], n = size[1], k = size[2];
-  const std::string label = fmt::format("{} x {}, {} x {} x {}", a_type, b_type, m, n, k);
+  const std::string label = std::format("{} x {}, {} x {} x {}", a_type, b_type, m, n, k);
   if (!wanted(label)) return;
   const Matrices a(a_type, 1, m, k);
   const Matrices b(b_type, 1, n, k);
@@ -140,9 +140,9 @@ void prefill(const std::string& a_type, const std::string& b_type, const Dims& s
     throw std::runtime_error("the peer computed something else");
   }
   const double giga = 1e-9 * operations(m, n, k);
-  fmt::print("| {} | {:.0f} | {:.2f} | {:.2f} | {:.0f} ({}) |\n", label, giga / times[0].best,
-             times[2].best / times[0].best, times[2].best / times[1].best, giga / times[2].best,
-             name(peer.dtype()));
+  std::println("| {} | {:.0f} | {:.2f} | {:.2f} | {:.0f} ({}) |", label, giga / times[0].best,
+               times[2].best / times[0].best, times[2].best / times[1].best, giga / times[2].best,
+               name(peer.dtype()));
   std::fflush(stdout);
 }
 
@@ -163,7 +163,7 @@ std::vector<int64_t> skewed_routing(int tokens) {
 }
 
 void experts(const std::string& a_type) {
-  const std::string label = fmt::format("experts {} x mxfp4, 512 tokens", a_type);
+  const std::string label = std::format("experts {} x mxfp4, 512 tokens", a_type);
   if (!wanted(label)) return;
   const std::vector<int64_t> sizes = skewed_routing(512);
   const Matrices weights("mxfp4", 32, kN, kK);
@@ -179,8 +179,8 @@ void experts(const std::string& a_type) {
   };
   const std::vector<Timing> times = time_jobs(
       {[&] { grouped_matmul(a.as_a(), weights.all_as_b(), {sizes}, out); }, one_by_one}, kBudget);
-  fmt::print("| {} | {:.0f} | {:.0f} | {:.2f} |\n", label, 1e3 * times[0].best, 1e3 * times[1].best,
-             times[0].best / times[1].best);
+  std::println("| {} | {:.0f} | {:.0f} | {:.2f} |", label, 1e3 * times[0].best, 1e3 * times[1].best,
+               times[0].best / times[1].best);
 }
 
 }  // namespace
@@ -189,19 +189,19 @@ int main(int argc, char** argv) try {
   filter = argc > 1 ? argv[1] : "";
   const Isa isa = Context().resolved_isa();
   limit_onednn_to(isa);
-  fmt::print("{}, {} threads, {}, {}\n", cpu_name(), available_threads(), name(isa),
-             onednn_version());
+  std::println("{}, {} threads, {}, {}", cpu_name(), available_threads(), name(isa),
+               onednn_version());
 
-  fmt::print(
+  std::print(
       "\n| Case | Prepacked, us | Of reading | Of int8 peak | As stored, us | Of reading | Of int8 "
       "peak | Reading, GB/s |\n");
-  fmt::print("|---|--:|--:|--:|--:|--:|--:|--:|\n");
+  std::println("|---|--:|--:|--:|--:|--:|--:|--:|");
   decode("bf16", "mxfp4", {1, 2, 4, 8, 16, 32});
   decode("mxint8", "mxfp4", {1, 8, 32});
   decode("mxfp4", "mxfp4", {1, 8});
   for (const char* type : {"nvfp4", "hif4", "mxfp8", "bf16"}) decode("bf16", type, {1});
 
-  fmt::print(
+  std::print(
       "\n| Case | Prepacked, GOP/s | Ratio | As stored, ratio | oneDNN GOP/s "
       "|\n|---|--:|--:|--:|--:|\n");
   for (const char* type : {"bf16", "mxint8"}) prefill(type, "mxfp4", {512, kN, kK});
@@ -214,7 +214,7 @@ int main(int argc, char** argv) try {
   prefill("fp32", "fp32", {1000, 999, 70});
   prefill("fp32", "fp32", {64, 64, 64});
 
-  fmt::print("\n| Case | Grouped, ms | One by one, ms | Ratio |\n|---|--:|--:|--:|\n");
+  std::println("\n| Case | Grouped, ms | One by one, ms | Ratio |\n|---|--:|--:|--:|");
   for (const char* type : {"bf16", "mxint8"}) experts(type);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -1,9 +1,9 @@
 // MXFP4 x MXFP4 against oneDNN, as a Markdown table. An argument keeps only the cases whose label
 // contains it. NIBBLAS_ISA holds both sides to one instruction set.
 
-#include <fmt/core.h>
-
+#include <format>
 #include <optional>
+#include <print>
 #include <string>
 #include <vector>
 
@@ -24,7 +24,7 @@ struct Case {
   ScaleLayout layout = ScaleLayout::plain;
 
   std::string label() const {
-    return fmt::format("{} x {} x {}, {}, A {}, B {}", m, n, k, name(data),
+    return std::format("{} x {} x {}, {}, A {}, B {}", m, n, k, name(data),
                        trans_a ? "[K,M]" : "[M,K]",
                        prepack   ? "prepacked"
                        : trans_b ? "[N,K]"
@@ -80,9 +80,9 @@ void run(const Case& job) {
   }
   const double peak = std::max(peak_before, measure_int8_peak());
   const double giga = 2e-9 * static_cast<double>(job.m * job.n * job.k);
-  fmt::print("| {} | {:.4g} | {:.0f} | {:.0f}% | {:.0f} ({}) | {:.2f} |\n", job.label(),
-             times[0].best * 1e3, giga / times[0].best, 1e11 * giga / times[0].best / peak,
-             giga / times[1].best, name(peer.dtype()), times[1].best / times[0].best);
+  std::println("| {} | {:.4g} | {:.0f} | {:.0f}% | {:.0f} ({}) | {:.2f} |", job.label(),
+               times[0].best * 1e3, giga / times[0].best, 1e11 * giga / times[0].best / peak,
+               giga / times[1].best, name(peer.dtype()), times[1].best / times[0].best);
   std::fflush(stdout);
 }
 
@@ -91,12 +91,12 @@ void run(const Case& job) {
 int main(int argc, char** argv) try {
   const Isa isa = Context().resolved_isa();
   limit_onednn_to(isa);
-  fmt::print("{}, {} threads, {}, {}\n\n", cpu_name(), available_threads(), name(isa),
-             onednn_version());
-  fmt::print("| M x N x K, data, storage | ms | GOP/s | Of int8 peak | oneDNN GOP/s | Ratio |\n");
-  fmt::print("|---|--:|--:|--:|--:|--:|\n");
+  std::println("{}, {} threads, {}, {}\n", cpu_name(), available_threads(), name(isa),
+               onednn_version());
+  std::println("| M x N x K, data, storage | ms | GOP/s | Of int8 peak | oneDNN GOP/s | Ratio |");
+  std::println("|---|--:|--:|--:|--:|--:|");
   for (const Case& job : all_cases()) {
-    if (argc < 2 || job.label().find(argv[1]) != std::string::npos) run(job);
+    if (argc < 2 || job.label().contains(argv[1])) run(job);
   }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

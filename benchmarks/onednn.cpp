@@ -1,7 +1,6 @@
 #include "onednn.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <vector>
 
@@ -19,7 +18,7 @@ void limit_onednn_to(Isa isa) {
 
 std::string onednn_version() {
   const auto* version = dnnl::version();
-  return fmt::format("oneDNN {}.{}.{}", version->major, version->minor, version->patch);
+  return std::format("oneDNN {}.{}.{}", version->major, version->minor, version->patch);
 }
 
 struct OnednnMatmul::State {

@@ -5,11 +5,11 @@
 // The file has a heading and the columns dtype,shape,perm, with spaces between numbers. DTYPE
 // replaces its dtypes. Without a file, the cases below are run.
 
-#include <fmt/core.h>
-
 #include <cmath>
 #include <cstring>
+#include <format>
 #include <fstream>
+#include <print>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -66,7 +66,7 @@ Dims read_dims(std::istream& row) {
 std::vector<Case> read_cases(const char* path, const char* forced_dtype) {
   std::ifstream file(path);
   std::string line;
-  if (!std::getline(file, line)) throw FileError(fmt::format("cannot read {}", path));
+  if (!std::getline(file, line)) throw FileError(std::format("cannot read {}", path));
   std::vector<Case> cases;
   while (std::getline(file, line)) {
     std::istringstream row(line);
@@ -75,7 +75,7 @@ std::vector<Case> read_cases(const char* path, const char* forced_dtype) {
     cases.push_back({parse_dtype(forced_dtype != nullptr ? forced_dtype : dtype), read_dims(row),
                      read_dims(row)});
   }
-  if (cases.empty()) throw FileError(fmt::format("{} holds no cases", path));
+  if (cases.empty()) throw FileError(std::format("{} holds no cases", path));
   return cases;
 }
 
@@ -91,10 +91,10 @@ double run(const Case& job) {
       {.seconds = 0.05, .min_runs = 5});
   const double giga = 2e-9 * static_cast<double>(bytes);
   const double share = times[1].best / times[0].best;
-  fmt::print("| {} {} by {} | {} | {:.2f} | {:.1f} | {:.1f} | {:.0f}% |\n", name(job.dtype),
-             to_string(job.shape), to_string(job.axes),
-             name(PermutePlan(job.dtype, job.shape, job.axes).strategy()), times[0].best * 1e6,
-             giga / times[0].best, giga / times[1].best, 100 * share);
+  std::println("| {} {} by {} | {} | {:.2f} | {:.1f} | {:.1f} | {:.0f}% |", name(job.dtype),
+               to_string(job.shape), to_string(job.axes),
+               name(PermutePlan(job.dtype, job.shape, job.axes).strategy()), times[0].best * 1e6,
+               giga / times[0].best, giga / times[1].best, 100 * share);
   std::fflush(stdout);
   return share;
 }
@@ -104,10 +104,10 @@ double run(const Case& job) {
 int main(int argc, char** argv) try {
   const std::vector<Case> cases =
       argc > 1 ? read_cases(argv[1], argc > 2 ? argv[2] : nullptr) : built_in_cases();
-  fmt::print("{}, {} threads, {}\n\n", cpu_name(), available_threads(),
-             name(Context().resolved_isa()));
-  fmt::print("| Case | Strategy | Microseconds | GB/s | Copy GB/s | Of copy |\n");
-  fmt::print("|---|---|--:|--:|--:|--:|\n");
+  std::println("{}, {} threads, {}\n", cpu_name(), available_threads(),
+               name(Context().resolved_isa()));
+  std::println("| Case | Strategy | Microseconds | GB/s | Copy GB/s | Of copy |");
+  std::println("|---|---|--:|--:|--:|--:|");
   double log_sum = 0;
   double least = INFINITY;
   for (const Case& job : cases) {
@@ -116,8 +116,8 @@ int main(int argc, char** argv) try {
     least = std::min(least, share);
   }
   if (argc > 1) {
-    fmt::print("\nGeometric mean {:.0f}% of the copy, least {:.0f}%\n",
-               100 * std::exp(log_sum / static_cast<double>(cases.size())), 100 * least);
+    std::println("\nGeometric mean {:.0f}% of the copy, least {:.0f}%",
+                 100 * std::exp(log_sum / static_cast<double>(cases.size())), 100 * least);
   }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

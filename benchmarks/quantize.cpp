@@ -2,10 +2,10 @@
 // tables. An argument keeps only the rows whose label contains it. Speed is the bytes of input and
 // output over the time.
 
-#include <fmt/core.h>
-
 #include <cstdlib>
+#include <format>
 #include <memory>
+#include <print>
 #include <random>
 #include <string>
 
@@ -36,7 +36,7 @@ std::string measure(const BlockSpec& spec, DType dtype) {
                                                [&] { streaming_copy(x.data, y.data, half); }},
                                               {.seconds = 0.15, .min_runs = 5});
   const auto cell = [&](const Timing& timing) {
-    return fmt::format(" {:.1f} ({:.0f}%) |", 2e-9 * static_cast<double>(half) / timing.best,
+    return std::format(" {:.1f} ({:.0f}%) |", 2e-9 * static_cast<double>(half) / timing.best,
                        100 * times[2].best / timing.best);
   };
   return cell(times[0]) + cell(times[1]);
@@ -46,20 +46,20 @@ void print_large_rows(std::string_view filter) {
   std::vector<std::pair<std::string, BlockSpec>> rows;
   for (const int axis : {1, 0}) {
     for (const Format format : all_formats()) {
-      const std::string label = fmt::format("{}, {}", name(format), axis == 1 ? "last" : "first");
+      const std::string label = std::format("{}, {}", name(format), axis == 1 ? "last" : "first");
       BlockSpec spec{format, {8192, 8192}, axis};
       rows.emplace_back(label, spec);
       spec.global_scope = GlobalScope::row;
       if (format == Format::nvfp4 && axis == 1) rows.emplace_back(label + ", by row", spec);
     }
   }
-  fmt::print(
+  std::print(
       "| Format, axis | From float32 | To float32 | From bfloat16 | To bfloat16 |\n"
       "|---|--:|--:|--:|--:|\n");
   for (const auto& [label, spec] : rows) {
-    if (label.find(filter) == std::string::npos) continue;
+    if (!label.contains(filter)) continue;
     const std::string from_float32 = measure(spec, DType::float32);
-    fmt::print("| {} |{}{}\n", label, from_float32, measure(spec, DType::bfloat16));
+    std::println("| {} |{}{}", label, from_float32, measure(spec, DType::bfloat16));
     std::fflush(stdout);
   }
 }
@@ -75,8 +75,8 @@ void print_write_rate() {
                  [&] { streaming_copy(zeros.get(), y.data, x.bytes()); }},
                 {.seconds = 0.15, .min_runs = 5});
   const double gigabytes = 1e-9 * static_cast<double>(x.bytes());
-  fmt::print("\nThe copy: {:.1f} GB/s. Writing alone: {:.1f} GB/s.\n",
-             2 * gigabytes / times[0].best, gigabytes / times[1].best);
+  std::println("\nThe copy: {:.1f} GB/s. Writing alone: {:.1f} GB/s.",
+               2 * gigabytes / times[0].best, gigabytes / times[1].best);
 }
 
 void print_small_rows(std::string_view filter) {
@@ -85,30 +85,30 @@ void print_small_rows(std::string_view filter) {
                              {Format::mxint8, {8, 2880}},
                              {Format::mxint8, {64, 2880}},
                              {Format::mxint8, {512, 2880}}};
-  fmt::print(
+  std::print(
       "\n| Microseconds | From float32 | To float32 | From bfloat16 | To bfloat16 |\n"
       "|---|--:|--:|--:|--:|\n");
   for (const BlockSpec& spec : specs) {
     std::string row =
-        fmt::format("| {}, {} x {} |", name(spec.format), spec.shape[0], spec.shape[1]);
-    if (row.find(filter) == std::string::npos) continue;
+        std::format("| {}, {} x {} |", name(spec.format), spec.shape[0], spec.shape[1]);
+    if (!row.contains(filter)) continue;
     for (const DType dtype : {DType::float32, DType::bfloat16}) {
       const Tensor x = gaussian(dtype, spec.shape);
       const Tensor y(dtype, spec.shape);
       const BlockTensor q(spec);
       for (const Timing& timing :
            time_jobs({[&] { quantize(x, q); }, [&] { dequantize(q, y); }}, {.seconds = 0.05}))
-        row += fmt::format(" {:.1f} |", 1e6 * timing.best);
+        row += std::format(" {:.1f} |", 1e6 * timing.best);
     }
-    fmt::print("{}\n", row);
+    std::println("{}", row);
   }
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  fmt::print("{}, {} threads, {}. GB/s, and the share of a streaming copy.\n\n", cpu_name(),
-             available_threads(), name(Context().resolved_isa()));
+  std::println("{}, {} threads, {}. GB/s, and the share of a streaming copy.\n", cpu_name(),
+               available_threads(), name(Context().resolved_isa()));
   const std::string_view filter = argc > 1 ? argv[1] : "";
   print_large_rows(filter);
   print_write_rate();

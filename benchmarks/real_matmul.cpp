@@ -1,11 +1,12 @@
 // Matmul on a real model's weights and activations (real_operands.py writes them), against Gaussian
 // operands of the same shapes.
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <map>
 #include <mutex>
+#include <print>
 #include <random>
 
 #include "nibblas/nibblas.h"
@@ -27,7 +28,7 @@ class TierTimes : public TraceSink {
   std::string describe() const {
     std::string text;
     for (const auto& [tier, seconds] : seconds_) {
-      text += fmt::format("{}{} {:.1f}%", text.empty() ? "" : ", ", tier, 100 * seconds / total_);
+      text += std::format("{}{} {:.1f}%", text.empty() ? "" : ", ", tier, 100 * seconds / total_);
     }
     return text;
   }
@@ -121,9 +122,9 @@ void compare_with_gaussian(const std::vector<Layer>& layers, std::optional<Forma
     gaussian_seconds += times[1].best;
     worst = std::max(worst, {times[0].best / times[1].best, layer.name});
   }
-  fmt::print("| {} | {:.0f} | {:.2f} | {:.2f} ({}) | {} |\n", format ? name(*format) : "bfloat16",
-             operations / real_seconds * 1e-9, real_seconds / gaussian_seconds, worst.first,
-             worst.second, tiers.describe());
+  std::println("| {} | {:.0f} | {:.2f} | {:.2f} ({}) | {} |", format ? name(*format) : "bfloat16",
+               operations / real_seconds * 1e-9, real_seconds / gaussian_seconds, worst.first,
+               worst.second, tiers.describe());
 }
 
 }  // namespace
@@ -138,13 +139,13 @@ int main(int argc, char** argv) try {
     rows += layer.input.shape[0];
     extreme += extreme_rows(layer.input);
   }
-  fmt::print("{} layers; {} of {} input rows are extreme\n\n", layers.size(), extreme, rows);
-  fmt::print("| Activations | GOP/s | Time over Gaussian | Worst layer | Tiers, by time |\n");
-  fmt::print("|---|--:|--:|---|---|\n");
+  std::println("{} layers; {} of {} input rows are extreme\n", layers.size(), extreme, rows);
+  std::println("| Activations | GOP/s | Time over Gaussian | Worst layer | Tiers, by time |");
+  std::println("|---|--:|--:|---|---|");
   compare_with_gaussian(layers, {});
   compare_with_gaussian(layers, Format::mxint8);
   compare_with_gaussian(layers, Format::mxfp4);
 } catch (const std::exception& error) {
-  fmt::print(stderr, "{}\n", error.what());
+  std::println(stderr, "{}", error.what());
   return 2;
 }

@@ -4,10 +4,9 @@
 
 #include "nibblas/tune.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
+#include <print>
 #include <random>
 
 #include "nibblas/timing.h"
@@ -54,7 +53,7 @@ std::pair<double, double> measure(const TuneRequest& request) {
   const std::vector<Timing> times = time_jobs(jobs, {.seconds = 0.15, .min_runs = 15});
   const auto best = std::ranges::min_element(times, {}, &Timing::median);
   const std::pair ratios(times[0].median / best->median, times[1].median / best->median);
-  fmt::print(
+  std::print(
       "{:4} x {:4} x {:4} {:5} {:12} {:3} of {:4} {:8.1f} us  default {:.3f} {:27} tuned {:.3f}  "
       "best {}\n",
       request.m, request.n, request.k, request.a, request.b, quick.cases.size(), quick.candidates,
@@ -79,8 +78,8 @@ int main(int argc, char** argv) try {
     logs = {logs.first + std::log(usual), logs.second + std::log(tuned)};
     worst = {std::max(worst.first, usual), std::max(worst.second, tuned)};
   }
-  fmt::print(
-      "geometric mean and worst: default {:.3f} {:.3f}, tuned {:.3f} {:.3f}; measured on {}\n",
+  std::println(
+      "geometric mean and worst: default {:.3f} {:.3f}, tuned {:.3f} {:.3f}; measured on {}",
       std::exp(logs.first / count), worst.first, std::exp(logs.second / count), worst.second,
       cpu_name());
 } catch (const std::exception& error) {

@@ -27,4 +27,4 @@ add_executable(nibblas-cli
   values.cpp
 )
 set_target_properties(nibblas-cli PROPERTIES OUTPUT_NAME nibblas)
-target_link_libraries(nibblas-cli PRIVATE nibblas::nibblas CLI11::CLI11 ${nibblas_fmt})
+target_link_libraries(nibblas-cli PRIVATE nibblas::nibblas CLI11::CLI11)

@@ -1,7 +1,8 @@
-#include <fmt/core.h>
 
+#include <format>
 #include <map>
 #include <mutex>
+#include <print>
 #include <utility>
 
 #include "commands.h"
@@ -28,7 +29,7 @@ class TimeShares : public TraceSink {
     std::string text;
     for (const auto& [key, seconds] : seconds_) {
       const auto [stage, tier] = key;
-      text += fmt::format("{}{}{} {:.1f}%", text.empty() ? "" : ", ",
+      text += std::format("{}{}{} {:.1f}%", text.empty() ? "" : ", ",
                           stage == Stage::pack    ? "packing"
                           : stage == Stage::store ? "storing"
                                                   : "tier ",
@@ -67,7 +68,7 @@ class Bench : public Command {
   int run() override {
     if (!(budget_.seconds >= 0 && budget_.seconds <= 3600))
       throw ValueError("--seconds must be 0 to 3600");
-    fmt::print("{}", product_.describe());
+    std::print("{}", product_.describe());
     const Tensor out(product_.out_dtype, {product_.m, product_.n});
     const StoredTensor stored_a = product_.draw('a', data_, seed_, context_);
     const StoredTensor stored_b = product_.draw('b', data_, seed_, context_);
@@ -85,14 +86,14 @@ class Bench : public Command {
     multiply();
     context_.trace = profile;
 
-    fmt::print("{} data, {} threads, {}, {} kernel, tiling {}\n", name(data_),
-               context_.resolved_threads(), name(context_.resolved_isa()), method.compute,
-               to_string(method.tiling));
-    fmt::print("best of {}: {}; median: {}\n", timing.runs, describe_speed(product_, timing.best),
-               describe_speed(product_, timing.median));
-    fmt::print("{:.1f}% of the int8 peak, {:.1f} GOP/s, measured on {}\n",
-               100 * operation_count(product_) / timing.best / peak, peak * 1e-9, cpu_name());
-    fmt::print("time: {}\n", shares.describe());
+    std::println("{} data, {} threads, {}, {} kernel, tiling {}", name(data_),
+                 context_.resolved_threads(), name(context_.resolved_isa()), method.compute,
+                 to_string(method.tiling));
+    std::println("best of {}: {}; median: {}", timing.runs, describe_speed(product_, timing.best),
+                 describe_speed(product_, timing.median));
+    std::println("{:.1f}% of the int8 peak, {:.1f} GOP/s, measured on {}",
+                 100 * operation_count(product_) / timing.best / peak, peak * 1e-9, cpu_name());
+    std::println("time: {}", shares.describe());
     return 0;
   }
 

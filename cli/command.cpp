@@ -1,8 +1,8 @@
 #include "command.h"
 
-#include <fmt/core.h>
-
 #include <CLI/CLI.hpp>
+#include <format>
+#include <print>
 #include <vector>
 
 #include "nibblas/error.h"
@@ -13,7 +13,7 @@ namespace {
 
 int parse_threads(std::string_view text) {
   const int64_t threads = parse_size(text);
-  if (threads > kMaxThreads) throw ValueError(fmt::format("the limit is {}", kMaxThreads));
+  if (threads > kMaxThreads) throw ValueError(std::format("the limit is {}", kMaxThreads));
   return static_cast<int>(threads);
 }
 
@@ -24,7 +24,7 @@ int run(Command& command, const ProfileFlags& profile) {
   const int status = command.run();
   // Standard output may be carrying the command's own result.
   std::fflush(stdout);
-  fmt::print(stderr, "{}\n", scope.finish());
+  std::println(stderr, "{}", scope.finish());
   return status;
 }
 
@@ -40,7 +40,7 @@ void Flags::add(const std::string& names, const std::string& placeholder, const 
     try {
       set(text);
     } catch (const Error& error) {
-      throw ValueError(fmt::format("{}: {}", names, error.what()));
+      throw ValueError(std::format("{}: {}", names, error.what()));
     }
   };
   app_.add_option_function<std::string>(names, set_or_name_flag, help)
@@ -77,7 +77,7 @@ void Flags::unknown_words(std::vector<std::string>& target) {
 
 int run_command_line(std::span<const NamedCommand> commands, int argc, char** argv) {
   CLI::App app("Block-scaled low-precision tensor operators", "nibblas");
-  app.set_version_flag("--version", fmt::format("nibblas {}", version()));
+  app.set_version_flag("--version", std::format("nibblas {}", version()));
   app.require_subcommand(0, 1);
   app.footer("Example:\n  nibblas bench --m 4096 --n 4096 --k 4096");
   app.get_formatter()->column_width(34);
@@ -96,7 +96,7 @@ int run_command_line(std::span<const NamedCommand> commands, int argc, char** ar
   for (size_t i = 0; i < commands.size(); ++i) {
     if (app.got_subcommand(commands[i].name)) return run(*made[i], profiles[i]);
   }
-  fmt::print(stderr, "{}", app.help());
+  std::print(stderr, "{}", app.help());
   return kBadInput;
 }
 

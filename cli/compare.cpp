@@ -1,10 +1,10 @@
 #include "nibblas/compare.h"
 
-#include <fmt/core.h>
-
 #include <array>
+#include <format>
 #include <map>
 #include <optional>
+#include <print>
 
 #include "commands.h"
 #include "inputs.h"
@@ -15,20 +15,20 @@ namespace nibblas::cli {
 namespace {
 
 Tolerance parse_tolerance(std::string_view text) {
-  if (text != "ascend") throw ValueError(fmt::format("unknown preset '{}': choose ascend", text));
+  if (text != "ascend") throw ValueError(std::format("unknown preset '{}': choose ascend", text));
   return kAscendTolerance;
 }
 
 void print(const Comparison& result, const Tolerance& tolerance) {
   const double ratio = static_cast<double>(result.misses) /
                        static_cast<double>(std::max<int64_t>(result.elements, 1));
-  fmt::print("{} elements, {} mismatches at rtol {}, atol {}\n", result.elements, result.misses,
-             tolerance.rtol, tolerance.atol);
-  fmt::print("error ratio {:.6g} (allowed {}), largest error {:.9g}\n", ratio,
-             tolerance.max_error_ratio, result.largest_error);
+  std::println("{} elements, {} mismatches at rtol {}, atol {}", result.elements, result.misses,
+               tolerance.rtol, tolerance.atol);
+  std::println("error ratio {:.6g} (allowed {}), largest error {:.9g}", ratio,
+               tolerance.max_error_ratio, result.largest_error);
   for (const Miss& miss : result.first_misses) {
-    fmt::print("at {}: expected {:.9g}, actual {:.9g}\n", to_string(miss.position), miss.expected,
-               miss.actual);
+    std::println("at {}: expected {:.9g}, actual {:.9g}", to_string(miss.position), miss.expected,
+                 miss.actual);
   }
 }
 
@@ -60,7 +60,7 @@ class Compare : public Command {
     const bool passed = output_.is_whole_checkpoint() && golden_.is_whole_checkpoint()
                             ? compare_checkpoints()
                             : compare_tensors();
-    fmt::print("{}\n", passed ? "test pass!" : "test failed");
+    std::println("{}", passed ? "test pass!" : "test failed");
     return passed ? 0 : kMismatch;
   }
 
@@ -117,10 +117,10 @@ class Compare : public Command {
       const std::string fault = find_fault(pair[0], pair[1]);
       if (fault.empty()) continue;
       ++failures;
-      fmt::print("{}: {}\n", printable(name), printable(fault));
+      std::println("{}: {}", printable(name), printable(fault));
     }
-    fmt::print("{}, {} failed at rtol {}, atol {}\n", counted(pairs.size(), "tensor"), failures,
-               tolerance().rtol, tolerance().atol);
+    std::println("{}, {} failed at rtol {}, atol {}", counted(pairs.size(), "tensor"), failures,
+                 tolerance().rtol, tolerance().atol);
     return failures == 0;
   }
 
@@ -128,14 +128,14 @@ class Compare : public Command {
   std::string find_fault(const StoredTensor* output, const StoredTensor* golden) const {
     if (!output || !golden) return "only in " + (output ? output_ : golden_).text;
     if (!can_compare(output->spec, golden->spec)) {
-      return fmt::format("expected {}, actual {}", to_string(golden->spec),
+      return std::format("expected {}, actual {}", to_string(golden->spec),
                          to_string(output->spec));
     }
     const Comparison result = compare(*output, *golden, tolerance(), 0, context_);
     if (result.passed) return "";
-    std::string misses = fmt::format("{} of {} elements miss", result.misses, result.elements);
+    std::string misses = std::format("{} of {} elements miss", result.misses, result.elements);
     if (!has_float_values(golden->spec)) return misses;
-    return fmt::format("{}, largest error {:.9g}", misses, result.largest_error);
+    return std::format("{}, largest error {:.9g}", misses, result.largest_error);
   }
 
   Location output_, golden_;

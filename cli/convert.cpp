@@ -1,4 +1,5 @@
-#include <fmt/core.h>
+
+#include <format>
 
 #include "commands.h"
 #include "nibblas/layouts.h"
@@ -14,7 +15,7 @@ enum class Packing { gguf, nz };
 Packing parse_packing(std::string_view text) {
   if (text == "gguf") return Packing::gguf;
   if (text == "nz") return Packing::nz;
-  throw ValueError(fmt::format("unknown packing '{}': choose from gguf, nz", text));
+  throw ValueError(std::format("unknown packing '{}': choose from gguf, nz", text));
 }
 
 class Convert : public Command {

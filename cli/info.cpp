@@ -1,4 +1,5 @@
-#include <fmt/core.h>
+
+#include <print>
 
 #include "commands.h"
 #include "nibblas/block_tensor.h"
@@ -22,12 +23,12 @@ class Info : public Command {
   }
 
   int run() override {
-    fmt::print("nibblas {}\n", version());
-    fmt::print("CPU:     {}, {} KiB of level 2 cache a core\n", cpu_name(), l2_cache_bytes() >> 10);
-    fmt::print("threads: {}\n", context_.resolved_threads());
-    fmt::print("kernels: {}\n", join_names(supported_isas()));
-    fmt::print("in use:  {}\n", name(context_.resolved_isa()));
-    fmt::print("formats: {}\n", join_names(all_formats()));
+    std::println("nibblas {}", version());
+    std::println("CPU:     {}, {} KiB of level 2 cache a core", cpu_name(), l2_cache_bytes() >> 10);
+    std::println("threads: {}", context_.resolved_threads());
+    std::println("kernels: {}", join_names(supported_isas()));
+    std::println("in use:  {}", name(context_.resolved_isa()));
+    std::println("formats: {}", join_names(all_formats()));
     return 0;
   }
 

@@ -1,6 +1,6 @@
-#include "input_flags.h"
+#include <format>
 
-#include <fmt/core.h>
+#include "input_flags.h"
 
 namespace nibblas::cli {
 
@@ -46,7 +46,7 @@ void InputFlags::check_agrees(const TensorSpec& spec, std::string_view what) con
   const auto refuse_if = [&](bool contradicts, std::string_view flag, std::string_view hint = "") {
     if (!contradicts) return;
     throw ValueError(
-        fmt::format("{} is {}, which contradicts {}{}", what, to_string(spec), flag, hint));
+        std::format("{} is {}, which contradicts {}{}", what, to_string(spec), flag, hint));
   };
   refuse_if(shape && *shape != shape_of(spec), "--shape");
   refuse_if(dtype && (!dense || dense->dtype != dtype), "--dtype", ", a flag about the input");

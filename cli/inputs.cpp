@@ -1,10 +1,10 @@
 #include "inputs.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <memory>
+#include <print>
 
 #include "nibblas/model.h"
 #include "nibblas/npy.h"
@@ -33,8 +33,8 @@ std::string name_from(const Location& location) {
 }
 
 void print_reading(const InputFlags& flags, const TensorSpec& spec, std::string_view form) {
-  fmt::print("read {}{} as {}{}\n", flags.file.text,
-             flags.scales ? " and " + flags.scales->text : "", printable(to_string(spec)), form);
+  std::println("read {}{} as {}{}", flags.file.text,
+               flags.scales ? " and " + flags.scales->text : "", printable(to_string(spec)), form);
 }
 
 StoredTensor Inputs::open(const InputFlags& flags) {
@@ -45,10 +45,10 @@ StoredTensor Inputs::open(const InputFlags& flags) {
 
 Checkpoint Inputs::open_whole(const Location& location) {
   Checkpoint checkpoint = open_remembered(location);
-  fmt::print("read {} as {} in {}, {}\n", location.text,
-             counted(checkpoint.tensors.size(), "tensor"),
-             counted(checkpoint.shards.size(), "safetensors file"),
-             describe_size(total_bytes(checkpoint.tensors)));
+  std::println("read {} as {} in {}, {}", location.text,
+               counted(checkpoint.tensors.size(), "tensor"),
+               counted(checkpoint.shards.size(), "safetensors file"),
+               describe_size(total_bytes(checkpoint.tensors)));
   return checkpoint;
 }
 
@@ -59,7 +59,7 @@ StoredTensor Inputs::open_described(const Location& location, std::optional<DTyp
   if (location.tensor) return find_tensor(checkpoint, *location.tensor);
   if (checkpoint.tensors.empty()) throw ValueError(location.text + " holds no tensor");
   if (checkpoint.tensors.size() > 1) {
-    throw ValueError(fmt::format("{0} holds {1} tensors: name one, as in {0}:{2}", location.text,
+    throw ValueError(std::format("{0} holds {1} tensors: name one, as in {0}:{2}", location.text,
                                  checkpoint.tensors.size(), checkpoint.tensors.front().name));
   }
   return checkpoint.tensors.front();
@@ -71,7 +71,7 @@ SharedBytes Inputs::open_part(const Location& location, const DenseSpec& spec,
     return map_raw(files_.emplace_back(location.path), spec, what);
   const StoredTensor tensor = open_described(location, spec.dtype);
   if (!holds(tensor.spec, spec)) {
-    throw ValueError(fmt::format("{} is {}, but for {} it must be {}, or those {} bytes",
+    throw ValueError(std::format("{} is {}, but for {} it must be {}, or those {} bytes",
                                  location.text, to_string(tensor.spec), what, to_string(spec),
                                  spec.bytes()));
   }
@@ -81,7 +81,7 @@ SharedBytes Inputs::open_part(const Location& location, const DenseSpec& spec,
 StoredTensor Inputs::open_parts(const InputFlags& flags, const BlockSpec& spec,
                                 const std::string& what) {
   const SharedBytes codes = open_part(flags.file, {element_dtype(spec.format), spec.shape},
-                                      fmt::format("{} in {}", what, name(spec.format)));
+                                      std::format("{} in {}", what, name(spec.format)));
   StoredTensor tensor{name_from(flags.file), spec, {codes}};
   add_missing_parts(tensor, flags, what);
   return tensor;
@@ -97,7 +97,7 @@ void Inputs::add_missing_parts(StoredTensor& tensor, const InputFlags& flags,
     tensor.parts.push_back(
         open_global_scale(needed(flags.global_scale, "--global-scale", flags.file), spec));
   } else if (flags.global_scale) {
-    throw ValueError(fmt::format("--global-scale: {} has none", name(spec.format)));
+    throw ValueError(std::format("--global-scale: {} has none", name(spec.format)));
   }
 }
 
@@ -148,14 +148,14 @@ SharedBytes Inputs::open_scales(const Location& location, const BlockSpec& spec,
   // No two producers give swizzled scales the same shape.
   if (spec.layout == ScaleLayout::swizzled) shape = {element_count(shape)};
   return open_part(location, {scale_dtype(spec.format), shape},
-                   fmt::format("the {} scales of {}", name(spec.layout), what));
+                   std::format("the {} scales of {}", name(spec.layout), what));
 }
 
 SharedBytes Inputs::open_global_scale(const std::string& text, const BlockSpec& spec) {
   const std::optional<float> number = read_float(text);
   if (!number) {
     return open_part(parse_location(text), part_specs(spec)[kGlobalScale],
-                     fmt::format("a float32 global scale per {}", name(spec.global_scope)));
+                     std::format("a float32 global scale per {}", name(spec.global_scope)));
   }
   if (!std::isfinite(*number) || spec.global_scope != GlobalScope::tensor) {
     throw ValueError("--global-scale: a number must be finite, and is for the whole tensor");

@@ -1,5 +1,6 @@
-#include <fmt/core.h>
 
+#include <format>
+#include <print>
 #include <set>
 
 #include "commands.h"
@@ -15,10 +16,10 @@ namespace {
 std::string describe(const ValueSummary& values) {
   const std::string finite = values.lowest > values.highest
                                  ? "no finite values"
-                                 : fmt::format("values from {:.6g} to {:.6g}, rms {:.6g}",
+                                 : std::format("values from {:.6g} to {:.6g}, rms {:.6g}",
                                                values.lowest, values.highest, values.rms);
   return values.non_finite == 0 ? finite
-                                : fmt::format("{}; {} not finite", finite, values.non_finite);
+                                : std::format("{}; {} not finite", finite, values.non_finite);
 }
 
 class Inspect : public Command {
@@ -52,7 +53,7 @@ class Inspect : public Command {
       notes.insert(shard.metadata.begin(), shard.metadata.end());
     }
     for (const auto& [key, value] : notes) {
-      fmt::print("metadata {}: {}\n", printable(key), printable(value));
+      std::println("metadata {}: {}", printable(key), printable(value));
     }
     print_tensors(checkpoint.tensors);
     print_joined(checkpoint);
@@ -64,7 +65,7 @@ class Inspect : public Command {
     try {
       joined = join_parts(checkpoint).tensors;
     } catch (const FileError& error) {
-      fmt::print("note: {}\n", printable(error.what()));
+      std::println("note: {}", printable(error.what()));
     }
     std::set<std::string_view> described;
     for (const StoredTensor& tensor : checkpoint.tensors) {
@@ -74,7 +75,7 @@ class Inspect : public Command {
       return !std::holds_alternative<BlockSpec>(tensor.spec) || described.contains(tensor.name);
     });
     if (joined.empty()) return;
-    fmt::print("by their names, these make {}:\n", counted(joined.size(), "block tensor"));
+    std::println("by their names, these make {}:", counted(joined.size(), "block tensor"));
     print_tensors(joined);
   }
 
@@ -82,9 +83,9 @@ class Inspect : public Command {
     const size_t width = name_width(tensors);
     for (const StoredTensor& tensor : tensors) {
       const bool shows_values = values_ && has_float_values(tensor.spec);
-      fmt::print("{:<{}}  {:>9}  {}{}\n", printable(tensor.name), width,
-                 describe_size(stored_bytes(tensor.spec)), printable(to_string(tensor.spec)),
-                 shows_values ? "; " + describe(summarize(tensor, context_)) : "");
+      std::println("{:<{}}  {:>9}  {}{}", printable(tensor.name), width,
+                   describe_size(stored_bytes(tensor.spec)), printable(to_string(tensor.spec)),
+                   shows_values ? "; " + describe(summarize(tensor, context_)) : "");
     }
   }
 

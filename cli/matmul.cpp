@@ -1,8 +1,8 @@
 #include "nibblas/matmul.h"
 
-#include <fmt/core.h>
-
 #include <chrono>
+#include <format>
+#include <print>
 
 #include "commands.h"
 #include "group_flags.h"
@@ -27,7 +27,7 @@ struct AddendFlags {
 
   std::optional<StoredTensor> open(const Dims& raw_shape, Inputs& inputs) const {
     if (!file) {
-      if (dtype) throw ValueError(fmt::format("--{0}-dtype needs --{0}", name));
+      if (dtype) throw ValueError(std::format("--{0}-dtype needs --{0}", name));
       return {};
     }
     StoredTensor tensor;
@@ -40,10 +40,10 @@ struct AddendFlags {
     }
     const TensorView values = tensor.dense();
     if (dtype && values.dtype != dtype) {
-      throw ValueError(fmt::format("{} is {}, which contradicts --{}-dtype", file->text,
+      throw ValueError(std::format("{} is {}, which contradicts --{}-dtype", file->text,
                                    type_name(tensor.spec), name));
     }
-    fmt::print("{}: {}\n", name, to_string(tensor.spec));
+    std::println("{}: {}", name, to_string(tensor.spec));
     return tensor;
   }
 };
@@ -84,7 +84,7 @@ class Matmul : public Command {
     take_shape_of_codes('a', a_);
     take_shape_of_codes('b', b_);
     const Dims shape = output_shape(groups.has_value());
-    fmt::print("{}", product_.describe(shape));
+    std::print("{}", product_.describe(shape));
     if (!stored_a) stored_a = open_parts('a', a_);
     if (!stored_b) stored_b = open_parts('b', b_);
     const std::optional<StoredTensor> bias =
@@ -103,8 +103,8 @@ class Matmul : public Command {
            : matmul(a, b, out, options_, context_);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     const int64_t products = element_count(Dims(std::span(shape.begin(), shape.size() - 2)));
-    fmt::print("{} on {}\n", describe_speed(product_, elapsed.count(), products),
-               name(context_.resolved_isa()));
+    std::println("{} on {}", describe_speed(product_, elapsed.count(), products),
+                 name(context_.resolved_isa()));
     write_tensor(result, output.sink());
     output.commit();
     return 0;
@@ -125,7 +125,7 @@ class Matmul : public Command {
   std::optional<StoredTensor> open_if_whole(char letter, const InputFlags& operand) {
     if (operand.scales) return {};
     if (operand.global_scale) {
-      throw ValueError(fmt::format("--{0}-global-scale goes with --{0}-scale", letter));
+      throw ValueError(std::format("--{0}-global-scale goes with --{0}-scale", letter));
     }
     if (operand.file.kind == FileKind::raw) return {};
     const std::optional<OperandType> type = product_.given_type(letter);
@@ -135,7 +135,7 @@ class Matmul : public Command {
     if (!std::holds_alternative<BlockSpec>(tensor.spec) &&
         (storage_bits(tensor.dense().dtype) <= 8 || (type && dtype == nullptr))) {
       throw TypeError(
-          fmt::format("{} is {}: give --{}-scale if it holds codes, or else quantize it first",
+          std::format("{} is {}: give --{}-scale if it holds codes, or else quantize it first",
                       operand.file.text, to_string(tensor.spec), letter));
     }
     product_.adopt(letter, tensor.spec, operand.file.text);
@@ -147,7 +147,7 @@ class Matmul : public Command {
     if (!operand.scales) return;
     const OperandType type = product_.type(letter);
     if (!std::holds_alternative<Format>(type)) {
-      throw ValueError(fmt::format("--{}-scale: {} has no scales", letter, name(type)));
+      throw ValueError(std::format("--{}-scale: {} has no scales", letter, name(type)));
     }
     if (operand.file.kind == FileKind::raw || product_.knows_shape(letter)) return;
     product_.adopt_shape(letter, inputs_.shape_of_codes(operand.file, std::get<Format>(type)),
@@ -162,9 +162,9 @@ class Matmul : public Command {
           what, spec, {inputs_.open_part(operand.file, *dense, what + " in " + type_name(spec))}};
     }
     const auto& blocks = std::get<BlockSpec>(spec);
-    needed(operand.scales, fmt::format("--{}-scale", letter), operand.file);
+    needed(operand.scales, std::format("--{}-scale", letter), operand.file);
     if (blocks.format == Format::nvfp4) {
-      needed(operand.global_scale, fmt::format("--{}-global-scale", letter), operand.file);
+      needed(operand.global_scale, std::format("--{}-global-scale", letter), operand.file);
     }
     return inputs_.open_parts(operand, blocks, what);
   }

@@ -1,6 +1,7 @@
-#include <fmt/core.h>
 
+#include <format>
 #include <map>
+#include <print>
 
 #include "commands.h"
 #include "nibblas/ascend_model.h"
@@ -32,16 +33,16 @@ class Model : public Command {
     std::vector<ascend::Kernel> kernels = {propose(kernel_)};
     if (!changes_.empty()) kernels.push_back(versus());
     std::string report = json_ ? to_json(kernels[0]) : describe(kernels);
-    if (json_ && kernels.size() > 1) report = fmt::format("[{},{}]", report, to_json(kernels[1]));
+    if (json_ && kernels.size() > 1) report = std::format("[{},{}]", report, to_json(kernels[1]));
     if (folder_) write_profile(kernels, *folder_);
-    fmt::print("{}\n", report);
+    std::println("{}", report);
     return 0;
   }
 
  private:
   void declare(Flags& flags, const ascend::Parameter& parameter) {
     const std::string_view name = parameter.name;
-    const std::string flag = fmt::format("--{}", name);
+    const std::string flag = std::format("--{}", name);
     const std::string help(parameter.help);
     if (parameter.placeholder.empty()) return flags.toggle(flag, help, switches_[name]);
     const auto with_value = [this, name](const std::string& text) {
@@ -64,7 +65,7 @@ class Model : public Command {
       }
       return propose(other);
     } catch (const Error& error) {
-      throw ValueError(fmt::format("--versus: {}", error.what()));
+      throw ValueError(std::format("--versus: {}", error.what()));
     }
   }
 

@@ -1,8 +1,8 @@
 #include "output.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
+#include <print>
 
 #include "nibblas/npy.h"
 #include "process.h"
@@ -21,9 +21,9 @@ PartFiles files_for(const OutputFlags& flags, const TensorSpec& spec) {
 
 void check_flag(const char* flag, bool is_given, const char* part, bool has_part) {
   if (is_given && !has_part)
-    throw ValueError(fmt::format("{}: there is no {} to write", flag, part));
+    throw ValueError(std::format("{}: there is no {} to write", flag, part));
   if (has_part && !is_given) {
-    throw ValueError(fmt::format("give {}: this output has no place for the {}", flag, part));
+    throw ValueError(std::format("give {}: this output has no place for the {}", flag, part));
   }
 }
 
@@ -44,7 +44,7 @@ void OutputFlags::declare(Flags& flags, const std::string& help, Need need) {
 Output::Output(const OutputFlags& flags, const NamedSpec& tensor, const Inputs& inputs)
     : Output(flags, tensor.name, files_for(flags, tensor.spec), inputs) {
   if (flags.splits_parts())
-    written_ += fmt::format("together they are {}\n", to_string(tensor.spec));
+    written_ += std::format("together they are {}\n", to_string(tensor.spec));
 }
 
 Output::Output(const OutputFlags& flags, const std::string& name, const PartFiles& parts,
@@ -62,7 +62,7 @@ Output::Output(const OutputFlags& flags, const std::string& name, const PartFile
 void Output::start(const Location& location, const NamedSpec& tensor, const Inputs& inputs) {
   if (location.kind == FileKind::sharded) {
     throw ValueError(
-        fmt::format("one tensor needs a file, not the folder or index {}", location.text));
+        std::format("one tensor needs a file, not the folder or index {}", location.text));
   }
   check_not_an_input(location.path, inputs.files());
   OutputFile& file = files_.add(location.path);
@@ -77,14 +77,14 @@ void Output::start(const Location& location, const NamedSpec& tensor, const Inpu
   } else if (dense != nullptr) {
     sink_.push_back(start_npy(file, *dense));
   } else {
-    throw TypeError(fmt::format("a .npy file cannot hold {}", type_name(tensor.spec)));
+    throw TypeError(std::format("a .npy file cannot hold {}", type_name(tensor.spec)));
   }
-  written_ += fmt::format("wrote {} as {}\n", location.text, printable(to_string(tensor.spec)));
+  written_ += std::format("wrote {} as {}\n", location.text, printable(to_string(tensor.spec)));
 }
 
 void Output::commit() {
   files_.commit();
-  fmt::print("{}", written_);
+  std::print("{}", written_);
 }
 
 void write_output(const OutputFlags& flags, const StoredTensor& tensor, const Inputs& inputs) {

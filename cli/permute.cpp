@@ -1,6 +1,6 @@
 #include "nibblas/permute.h"
 
-#include <fmt/core.h>
+#include <print>
 
 #include "commands.h"
 #include "nibblas/ascend.h"
@@ -54,8 +54,8 @@ class Permute : public Command {
 
  private:
   void explain(DType dtype, const Dims& shape) const {
-    fmt::print("{}\n", PermutePlan(dtype, shape, axes_).explain());
-    if (chip_) fmt::print("{}\n", to_string(ascend::predict_permute(*chip_, dtype, shape, axes_)));
+    std::println("{}", PermutePlan(dtype, shape, axes_).explain());
+    if (chip_) std::println("{}", to_string(ascend::predict_permute(*chip_, dtype, shape, axes_)));
   }
 
   template <class View, class Result>

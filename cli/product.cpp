@@ -1,9 +1,8 @@
 #include "product.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cctype>
+#include <format>
 
 #include "input_flags.h"
 #include "nibblas/error.h"
@@ -14,10 +13,10 @@ namespace {
 
 std::string describe_operand(char letter, std::string_view axes, const TensorSpec& spec) {
   const Dims& shape = shape_of(spec);
-  std::string text = fmt::format("{}: {} [{}{}] = {}", letter, type_name(spec),
+  std::string text = std::format("{}: {} [{}{}] = {}", letter, type_name(spec),
                                  shape.size() > 2 ? "..., " : "", axes, to_string(shape));
   if (const auto* block = std::get_if<BlockSpec>(&spec)) {
-    text += fmt::format(", {} scales {}", name(block->layout), to_string(block->scale_shape()));
+    text += std::format(", {} scales {}", name(block->layout), to_string(block->scale_shape()));
   }
   return text + "\n";
 }
@@ -55,10 +54,10 @@ void ProductFlags::default_to(Format format, ScaleLayout layout) {
 
 void ProductFlags::declare(Flags& flags) {
   const auto noting = [](const std::string& help, const auto& preset) {
-    return preset ? fmt::format("{}. Default: {}", help, name(*preset)) : help;
+    return preset ? std::format("{}. Default: {}", help, name(*preset)) : help;
   };
   const auto size = [&](const char* flag, const std::string& help, int64_t& target) {
-    flags.value(flag, "N", target > 0 ? fmt::format("{}. Default: {}", help, target) : help, target,
+    flags.value(flag, "N", target > 0 ? std::format("{}. Default: {}", help, target) : help, target,
                 parse_size, target != 0 ? Need::optional : Need::required);
   };
   size("--m", "Rows of the product", m);
@@ -76,20 +75,20 @@ void ProductFlags::declare(Flags& flags) {
   declare_side(flags, 'a');
   declare_side(flags, 'b');
   flags.value("--out-dtype", "DTYPE",
-              fmt::format("fp32, bf16 or fp16. Default: {}", name(out_dtype)), out_dtype,
+              std::format("fp32, bf16 or fp16. Default: {}", name(out_dtype)), out_dtype,
               parse_float_dtype);
 }
 
 void ProductFlags::declare_side(Flags& flags, char letter) {
   Side& own = side(letter);
-  const auto flag = [&](std::string_view what) { return fmt::format("--{}-{}", letter, what); };
+  const auto flag = [&](std::string_view what) { return std::format("--{}-{}", letter, what); };
   const auto capital = static_cast<char>(std::toupper(letter));
-  flags.value(flag("format"), "NAME", fmt::format("Format of {} alone", capital), own.type,
+  flags.value(flag("format"), "NAME", std::format("Format of {} alone", capital), own.type,
               parse_operand_type);
-  flags.value(flag("layout"), "NAME", fmt::format("Scale layout of {} alone", capital), own.layout,
+  flags.value(flag("layout"), "NAME", std::format("Scale layout of {} alone", capital), own.layout,
               parse_scale_layout);
   flags.value(flag("scale-order"), "ORDER",
-              fmt::format("k-inner or k-outer. Default: as {}'s codes", capital), own.scale_order,
+              std::format("k-inner or k-outer. Default: as {}'s codes", capital), own.scale_order,
               parse_scale_order);
   flags.value(flag("global-scope"), "SCOPE",
               "nvfp4 has a global scale per tensor (default), expert or row", own.global_scope,
@@ -102,7 +101,7 @@ void ProductFlags::adopt(char letter, const TensorSpec& spec, const std::string&
   const OperandType type =
       block != nullptr ? OperandType(block->format) : std::get<DenseSpec>(spec).dtype;
   if (given_type(letter).value_or(type) != type) {
-    throw ValueError(fmt::format("{} is {}, which contradicts --format", file, to_string(spec)));
+    throw ValueError(std::format("{} is {}, which contradicts --format", file, to_string(spec)));
   }
   own.type = type;
   if (block == nullptr || block->shape.size() < 2) return adopt_shape(letter, shape_of(spec), file);
@@ -110,7 +109,7 @@ void ProductFlags::adopt(char letter, const TensorSpec& spec, const std::string&
   const int k_axis = block->shape.size() - (is_k_inner(letter) ? 1 : 2);
   if (block->blocked_axis() != k_axis) {
     throw ValueError(
-        fmt::format("{} is blocked along axis {}, which is not K here: {} --trans-{}, or quantize "
+        std::format("{} is blocked along axis {}, which is not K here: {} --trans-{}, or quantize "
                     "with --axis {}",
                     file, block->blocked_axis(), own.transposed ? "drop" : "give", letter, k_axis));
   }
@@ -127,11 +126,11 @@ void ProductFlags::adopt(char letter, const TensorSpec& spec, const std::string&
 
 void ProductFlags::adopt_shape(char letter, const Dims& shape, const std::string& file) {
   if (shape.size() < 2) {
-    throw ValueError(fmt::format("{} has shape {}, which is no matrix", file, to_string(shape)));
+    throw ValueError(std::format("{} has shape {}, which is no matrix", file, to_string(shape)));
   }
   const auto take = [&](char size_name, int64_t& size, int64_t extent) {
     if (size != kUnknown && size != extent) {
-      throw ValueError(fmt::format("{} has shape {}, so {} is {}, which contradicts {}", file,
+      throw ValueError(std::format("{} has shape {}, so {} is {}, which contradicts {}", file,
                                    to_string(shape), size_name, extent, size));
     }
     size = extent;
@@ -150,7 +149,7 @@ std::optional<OperandType> ProductFlags::given_type(char letter) const {
 OperandType ProductFlags::type(char letter) const {
   if (const std::optional<OperandType> type = given_type(letter)) return *type;
   throw ValueError(
-      fmt::format("give --format or --{}-format: raw files do not say theirs", letter));
+      std::format("give --format or --{}-format: raw files do not say theirs", letter));
 }
 
 StoredOperand ProductFlags::operand(char letter) const {
@@ -164,7 +163,7 @@ StoredOperand ProductFlags::operand(char letter) const {
   if (!knows_shape(letter)) throw ValueError("give --m, --n and --k: raw files do not say theirs");
   if (own.global_scope && own_type != OperandType(Format::nvfp4)) {
     throw ValueError(
-        fmt::format("--{}-global-scope: {} has no global scale", letter, name(own_type)));
+        std::format("--{}-global-scope: {} has no global scale", letter, name(own_type)));
   }
   const int64_t rows = letter == 'a' ? m : n;
   const bool k_inner = is_k_inner(letter);
@@ -178,7 +177,7 @@ StoredOperand ProductFlags::operand(char letter) const {
             own.transposed};
   }
   if (own.layout || own.scale_order) {
-    throw ValueError(fmt::format("--{0}-layout and --{0}-scale-order: {1} has no scales", letter,
+    throw ValueError(std::format("--{0}-layout and --{0}-scale-order: {1} has no scales", letter,
                                  name(own_type)));
   }
   return {DenseSpec{std::get<DType>(own_type), shape}, own.transposed};
@@ -210,7 +209,7 @@ double operation_count(const ProductFlags& product) {
 }
 
 std::string describe_speed(const ProductFlags& product, double seconds, int64_t products) {
-  return fmt::format("{:.3f} ms, {:.1f} GOP/s", seconds * 1e3,
+  return std::format("{:.3f} ms, {:.1f} GOP/s", seconds * 1e3,
                      static_cast<double>(products) * operation_count(product) / seconds * 1e-9);
 }
 

@@ -1,10 +1,10 @@
 #include "progress.h"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
+#include <print>
 #include <string>
 #include <utility>
 
@@ -25,7 +25,7 @@ void ProgressBar::advance(int64_t count) {
   visible_ = true;
   drawn_at_ = seconds();
   const double share = static_cast<double>(done_) / static_cast<double>(total_);
-  fmt::print(stderr, "\r[{:<{}}] {:3.0f}% of {}, {:.0f} s left\x1b[K",
+  std::print(stderr, "\r[{:<{}}] {:3.0f}% of {}, {:.0f} s left\x1b[K",
              std::string(static_cast<size_t>(share * kWidth), '#'), kWidth, 100 * share,
              total_text_, drawn_at_ * (1 - share) / share);
 }

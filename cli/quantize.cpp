@@ -1,4 +1,5 @@
-#include <fmt/core.h>
+
+#include <format>
 
 #include "commands.h"
 #include "recode_job.h"
@@ -82,7 +83,7 @@ class Quantize : public Command {
                    layout_.value_or(ScaleLayout::plain),
                    scale_order_.value_or(ScaleOrder::follow)};
     if (global_scale_ && format_ != Format::nvfp4) {
-      throw ValueError(fmt::format("--global-scale: {} has none", name(*format_)));
+      throw ValueError(std::format("--global-scale: {} has none", name(*format_)));
     }
     if (global_scale_ && std::holds_alternative<float>(*global_scale_)) {
       job_.options.quantize.global_scale = {&std::get<float>(*global_scale_), DType::float32, {}};

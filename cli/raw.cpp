@@ -1,7 +1,6 @@
 #include "raw.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <optional>
 #include <utility>
 
@@ -47,7 +46,7 @@ MappedFile map_raw(const std::string& path, const DenseSpec& spec, const std::st
   const int64_t expected = spec.bytes();
   MappedFile file(path);
   if (file.size() != expected) {
-    throw ValueError(fmt::format("{} has {} bytes, but {} of shape {} takes {}{}", path,
+    throw ValueError(std::format("{} has {} bytes, but {} of shape {} takes {}{}", path,
                                  file.size(), what, to_string(spec.shape), expected,
                                  shapes_that_fit(spec.shape, file.size(), spec.dtype)));
   }
@@ -62,11 +61,11 @@ MappedFile map_raw_scales(const std::string& path, const BlockSpec& spec, const 
     BlockSpec other = spec;
     other.layout = layout;
     if (other.scale_bytes() == file.size()) {
-      hint = fmt::format("; that is the size for --layout {}, of shape {}", name(layout),
+      hint = std::format("; that is the size for --layout {}, of shape {}", name(layout),
                          to_string(other.scale_shape()));
     }
   }
-  throw ValueError(fmt::format("{} has {} bytes, but {} scales of shape {} for {} take {}{}", path,
+  throw ValueError(std::format("{} has {} bytes, but {} scales of shape {} for {} take {}{}", path,
                                file.size(), name(spec.layout), to_string(spec.scale_shape()), what,
                                spec.scale_bytes(), hint));
 }

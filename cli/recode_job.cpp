@@ -1,9 +1,9 @@
 #include "recode_job.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
+#include <format>
+#include <print>
 
 #include "progress.h"
 #include "text.h"
@@ -15,9 +15,9 @@ std::string describe(const Deviation& deviation) {
   const double error = deviation.relative_rms();
   std::string text = error == 0
                          ? "no error"
-                         : fmt::format("rms error {:.2f}% ({:.1f} dB), largest {:.3g}", 100 * error,
+                         : std::format("rms error {:.2f}% ({:.1f} dB), largest {:.3g}", 100 * error,
                                        20 * std::log10(1 / error), deviation.largest);
-  if (deviation.non_finite > 0) text += fmt::format("; {} not finite", deviation.non_finite);
+  if (deviation.non_finite > 0) text += std::format("; {} not finite", deviation.non_finite);
   return text;
 }
 
@@ -44,9 +44,9 @@ std::optional<Deviation> recode_and_report(const RecodeJob& job,
     if (deviation) (total ? *total : total.emplace()) += *deviation;
     const TensorSpec& from = tensors[i].spec;
     bar.erase();
-    fmt::print("{:<{}}  {:<24}  {}\n", printable(tensors[i].name), width,
-               printable(type_name(from)) + " " + to_string(shape_of(from)),
-               printable(describe(plan[i], deviation)));
+    std::println("{:<{}}  {:<24}  {}", printable(tensors[i].name), width,
+                 printable(type_name(from)) + " " + to_string(shape_of(from)),
+                 printable(describe(plan[i], deviation)));
   };
   recode(tasks, options, job.context);
   return total;
@@ -91,9 +91,9 @@ void run_on_checkpoint(const RecodeJob& job, const Planner& planner) {
   } else {
     write_checkpoint(job.output.file.path, checkpoint, specs, fill);
   }
-  fmt::print("{} done and {} left{}\n", counted(recoded, "tensor"), plan.size() - recoded,
-             total ? "; in all, " + describe(*total) : "");
-  fmt::print("wrote {}, {}\n", job.output.file.text, describe_size(bytes));
+  std::println("{} done and {} left{}", counted(recoded, "tensor"), plan.size() - recoded,
+               total ? "; in all, " + describe(*total) : "");
+  std::println("wrote {}, {}", job.output.file.text, describe_size(bytes));
 }
 
 void run_on_tensor(const RecodeJob& job, const Planner& planner) {

@@ -1,8 +1,8 @@
 #include "nibblas/sample.h"
 
-#include <fmt/core.h>
-
 #include <filesystem>
+#include <format>
+#include <print>
 
 #include "commands.h"
 #include "nibblas/file.h"
@@ -31,7 +31,7 @@ class Sample : public Command {
   }
 
   int run() override {
-    fmt::print("{}", product_.describe());
+    std::print("{}", product_.describe());
     const Tensor golden(product_.out_dtype, {product_.m, product_.n});
     const StoredTensor stored_a = product_.draw('a', data_, seed_, context_);
     const StoredTensor stored_b = product_.draw('b', data_, seed_, context_);
@@ -44,10 +44,10 @@ class Sample : public Command {
     write("output/golden.bin", golden.data, golden.bytes());
     files_.commit();
 
-    fmt::print("{}{}\n", written_,
-               sums_are_exact_in_float32(a, b, context_)
-                   ? "fp32 sums are exact in any order: a device must match bit for bit"
-                   : "fp32 sums may round, depending on their order: compare with a tolerance");
+    std::println("{}{}", written_,
+                 sums_are_exact_in_float32(a, b, context_)
+                     ? "fp32 sums are exact in any order: a device must match bit for bit"
+                     : "fp32 sums may round, depending on their order: compare with a tolerance");
     return 0;
   }
 
@@ -61,7 +61,7 @@ class Sample : public Command {
 
   void write(const std::string& name, const void* data, int64_t bytes) {
     files_.add(folder_ / name).write(data, bytes);
-    written_ += fmt::format("wrote {} ({} bytes)\n", (folder_ / name).string(), bytes);
+    written_ += std::format("wrote {} ({} bytes)\n", (folder_ / name).string(), bytes);
   }
 
   ProductFlags product_;

@@ -1,8 +1,7 @@
 #include "text.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <format>
 
 namespace nibblas::cli {
 
@@ -12,11 +11,11 @@ std::string printable(std::string_view text) {
     return printable(text.substr(0, kKeptAtEachEnd)) + " ... " +
            printable(text.substr(text.size() - kKeptAtEachEnd));
   }
-  // fmt would escape quotes and backslashes too, which are harmless.
+  // {:?} would escape quotes and backslashes too, which are harmless.
   std::string result;
   while (true) {
     const size_t end = text.find_first_of("\"\\");
-    const std::string quoted = fmt::format("{:?}", text.substr(0, end));
+    const std::string quoted = std::format("{:?}", text.substr(0, end));
     result.append(quoted, 1, quoted.size() - 2);
     if (end == std::string_view::npos) return result;
     result += text[end];
@@ -29,11 +28,11 @@ std::string describe_size(int64_t bytes) {
   constexpr std::string_view kPrefixes = "kMGTPE";
   size_t prefix = 0;
   for (; bytes >= 999'950; bytes /= 1000) ++prefix;
-  return fmt::format("{:.1f} {}B", static_cast<double>(bytes) / 1000, kPrefixes[prefix]);
+  return std::format("{:.1f} {}B", static_cast<double>(bytes) / 1000, kPrefixes[prefix]);
 }
 
 std::string counted(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  return std::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 size_t name_width(std::span<const StoredTensor> tensors) {

@@ -1,8 +1,8 @@
 #include "nibblas/tune.h"
 
-#include <fmt/core.h>
-
 #include <csignal>
+#include <format>
+#include <print>
 
 #include "commands.h"
 #include "nibblas/error.h"
@@ -74,16 +74,16 @@ class Tune : public Command {
     try {
       if (output_) csv = checked_output(*output_);
     } catch (const std::exception& error) {
-      fmt::print("[ERROR] {}\n", printable(error.what()));
+      std::println("[ERROR] {}", printable(error.what()));
       return kCannotWrite;
     }
     for (const std::string& word : ignored_) {
-      fmt::print(stderr, "[WARN ] ignored the unknown argument {}\n", printable(word));
+      std::println(stderr, "[WARN ] ignored the unknown argument {}", printable(word));
     }
 
     const TuneReport report = chip_ ? tune(*chip_, request_) : measure();
     if (output_) write_csv(report, csv);
-    fmt::print("{}\n", to_string(report, csv));
+    std::println("{}", to_string(report, csv));
     const bool has_failure = std::ranges::count(report.cases, 0.0, &TuneCase::microseconds) > 0;
     return interrupted != 0 ? kInterrupted : has_failure ? kMismatch : 0;
   }
@@ -94,7 +94,7 @@ class Tune : public Command {
     if (text.empty() || text.ends_with('/')) throw FileError("--output must name a file");
     const fs::path path = fs::absolute(text.ends_with(".csv") ? text : text + ".csv");
     if (fs::is_symlink(path) || fs::is_directory(path))
-      throw FileError(fmt::format("{} is a link or a folder", path.string()));
+      throw FileError(std::format("{} is a link or a folder", path.string()));
     const OutputFile trial(path);
     return path;
   }

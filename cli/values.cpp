@@ -1,9 +1,8 @@
 #include "values.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <charconv>
+#include <format>
 
 #include "nibblas/error.h"
 
@@ -38,27 +37,27 @@ List parse_list(std::string_view text, std::string_view separators, Parse parse)
 int64_t parse_size(std::string_view text) {
   int64_t value = 0;
   if (!read_whole(text, value) || value < 0) {
-    throw ValueError(fmt::format("'{}' is not a whole number from 0 to 2^63 - 1", text));
+    throw ValueError(std::format("'{}' is not a whole number from 0 to 2^63 - 1", text));
   }
   return value;
 }
 
 int parse_integer(std::string_view text) {
   int value = 0;
-  if (!read_whole(text, value)) throw ValueError(fmt::format("'{}' is not an integer", text));
+  if (!read_whole(text, value)) throw ValueError(std::format("'{}' is not an integer", text));
   return value;
 }
 
 double parse_number(std::string_view text) {
   double value = 0;
-  if (!read_whole(text, value)) throw ValueError(fmt::format("'{}' is not a number", text));
+  if (!read_whole(text, value)) throw ValueError(std::format("'{}' is not a number", text));
   return value;
 }
 
 DType parse_float_dtype(std::string_view text) {
   const DType dtype = parse_dtype(text);
   if (dtype != DType::float32 && dtype != DType::bfloat16 && dtype != DType::float16) {
-    throw TypeError(fmt::format("choose from fp32, bf16 and fp16, not {}", text));
+    throw TypeError(std::format("choose from fp32, bf16 and fp16, not {}", text));
   }
   return dtype;
 }

@@ -3,7 +3,7 @@ include(FetchContent)
 
 function(nibblas_dependency package version repository tag apt_package)
   set(url https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz)
-  FetchContent_Declare(${package} URL ${url} DOWNLOAD_EXTRACT_TIMESTAMP ON SYSTEM
+  FetchContent_Declare(${package} URL ${url} SYSTEM
                        SOURCE_SUBDIR not-built FIND_PACKAGE_ARGS ${version} CONFIG GLOBAL)
   string(TOUPPER ${package} upper)
   string(TOLOWER ${package} lower)
@@ -53,9 +53,6 @@ if(NOT TARGET hwy AND NOT TARGET hwy::hwy)
 endif()
 if(NOT TARGET hwy::hwy)
   add_library(hwy::hwy ALIAS hwy)
-endif()
-if(NOT TARGET fmt::fmt)
-  nibblas_dependency(fmt 9.1 fmtlib/fmt 10.2.1 libfmt-dev)
 endif()
 if(NOT TARGET nlohmann_json::nlohmann_json)
   nibblas_dependency(nlohmann_json 3.11 nlohmann/json v3.11.3 nlohmann-json3-dev)

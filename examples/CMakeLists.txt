@@ -1,5 +1,5 @@
 # This folder also builds alone, against an installed nibblas.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(nibblas-examples LANGUAGES CXX)
 if(NOT TARGET nibblas::nibblas)
   find_package(nibblas REQUIRED)

@@ -3,6 +3,7 @@
 #include <nibblas/nibblas.h>
 
 #include <cstdio>
+#include <print>
 #include <vector>
 
 int main() {

@@ -1,5 +1,5 @@
 add_library(nibblas-fuzz-support OBJECT support.cpp)
-target_link_libraries(nibblas-fuzz-support PUBLIC nibblas::nibblas ${nibblas_fmt})
+target_link_libraries(nibblas-fuzz-support PUBLIC nibblas::nibblas)
 
 function(nibblas_fuzzer name)
   add_executable(fuzz-${name} ${name}.cpp ${ARGN})

@@ -1,7 +1,7 @@
 // Shapes, axes, tilings and the Ascend model's parameters as people type them, and what is worked
 // out from them before any memory is touched.
 
-#include <fmt/format.h>
+#include <format>
 
 #include "cli/location.h"
 #include "cli/values.h"
@@ -20,7 +20,7 @@ Dims typed_shape(Choices& choices) {
   Dims shape = choices.usually_shape(choices.shape(1, 6));
   while (choices.flip()) shape[choices.between(0, shape.size() - 1)] = choices.wild_integer();
   const char* separator = choices.among({"x", ",", " x "});
-  return cli::parse_shape(choices.spoiled(fmt::format("{}", fmt::join(shape, separator))));
+  return cli::parse_shape(choices.spoiled(joined(shape, separator)));
 }
 
 void try_sizes(Choices& choices) {
@@ -45,7 +45,7 @@ void try_permute(Choices& choices) {
     order.push_back(choices.usually(axis));
     std::swap(order.back(), order[choices.between(0, axis)]);
   }
-  const Dims axes = cli::parse_axes(choices.spoiled(fmt::format("{}", fmt::join(order, ","))));
+  const Dims axes = cli::parse_axes(choices.spoiled(joined(order, ",")));
   const DType dtype = choices.up_to(DType::complex128);
   accepts([&] { PermutePlan(dtype, shape, axes).explain(); });
   const char* chip = choices.among({"ascend950pr", "ascend960pr", "ascend910b1"});
@@ -72,9 +72,9 @@ std::string parameter_value(const ascend::Parameter& parameter, Choices& choices
   const auto size = [&] { return choices.usually(int64_t{1} << choices.between(0, 9)); };
   if (parameter.placeholder.empty()) return "1";
   if (parameter.placeholder == "MxN" || parameter.placeholder == "WxD") {
-    return fmt::format("{}x{}", size(), size());
+    return std::format("{}x{}", size(), size());
   }
-  if (parameter.placeholder == "MxNxK") return fmt::format("{}x{}x{}", size(), size(), size());
+  if (parameter.placeholder == "MxNxK") return std::format("{}x{}x{}", size(), size(), size());
   if (choices.flip()) return std::to_string(size());
   return choices.among({"0x01010404", "ascend910b1", "ascend950dt", "mxfp8", "int4", "int8", "bf16",
                         "fp32", "norm", "dynamic", "direct"});

@@ -2,7 +2,7 @@
 
 #include "nibblas/npy.h"
 
-#include <fmt/format.h>
+#include <format>
 
 #include "files.h"
 
@@ -12,16 +12,16 @@ namespace {
 std::string npy_file(Choices& choices) {
   const Dims shape = choices.usually_shape(choices.shape(0, 4));
   const int width = choices.among({4, 2, 1, 8, 16});
-  const std::string descr = fmt::format("{}{}{}", choices.among({"<", ">", "|", "=", ""}),
+  const std::string descr = std::format("{}{}{}", choices.among({"<", ">", "|", "=", ""}),
                                         choices.among({'f', 'V', 'i', 'u', 'b', 'c'}), width);
   const std::string header = choices.spoiled(
-      fmt::format("{{'descr': '{}', 'fortran_order': {}, 'shape': ({}{}), }}\n",
+      std::format("{{'descr': '{}', 'fortran_order': {}, 'shape': ({}{}), }}\n",
                   choices.usually_text(descr), choices.among({"False", "True"}),
-                  fmt::join(shape, choices.among({", ", "L,"})), shape.size() == 1 ? "," : ""));
+                  joined(shape, choices.among({", ", "L,"})), shape.size() == 1 ? "," : ""));
 
   const auto version = static_cast<char>(choices.between(1, 3));
   const int64_t length = choices.usually(std::ssize(header));
-  std::string start = fmt::format("\x93NUMPY{}{}", version, '\0');
+  std::string start = std::format("\x93NUMPY{}{}", version, '\0');
   start.append(reinterpret_cast<const char*>(&length), version == 1 ? 2 : 4);
 
   int64_t count = 0;

@@ -1,7 +1,6 @@
 #include "products.h"
 
-#include <fmt/core.h>
-
+#include <format>
 #include <vector>
 
 #include "nibblas/sample.h"
@@ -25,9 +24,9 @@ std::string tiling_text(Choices& choices) {
   const auto multiple = [&](int step, int most) {
     return choices.usually(int64_t{step} * choices.between(1, most));
   };
-  std::string text = fmt::format("{}x{}x{}", multiple(16, 4), multiple(16, 4), multiple(64, 4));
-  if (choices.flip()) text += fmt::format("_swizzle{}x{}", multiple(1, 4), choices.usually(0));
-  if (choices.flip()) text += fmt::format("_micro{}", multiple(16, 3));
+  std::string text = std::format("{}x{}x{}", multiple(16, 4), multiple(16, 4), multiple(64, 4));
+  if (choices.flip()) text += std::format("_swizzle{}x{}", multiple(1, 4), choices.usually(0));
+  if (choices.flip()) text += std::format("_micro{}", multiple(16, 3));
   return choices.spoiled(text);
 }
 

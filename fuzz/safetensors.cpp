@@ -1,8 +1,7 @@
 // safetensors files with plain entries, nibblas's stored form and other producers' namings, alone
 // or under an index. Whatever is accepted can be used, and comes back the same from a folder.
 
-#include <fmt/format.h>
-
+#include <format>
 #include <vector>
 
 #include "files.h"
@@ -16,7 +15,7 @@ class FileMaker {
   explicit FileMaker(Choices& choices) : choices_(choices) {
     for (int count = choices.between(1, 3); count > 0; --count) {
       const std::string name = choices.usually_text(
-          fmt::format("{}.{}", choices.between(0, 3),
+          std::format("{}.{}", choices.between(0, 3),
                       choices.among({"weight", "experts.down_proj", "mlp1_weight", "norm"})));
       const auto add = choices.among({&FileMaker::add_plain, &FileMaker::add_described_blocks,
                                       &FileMaker::add_described_dense, &FileMaker::add_named});
@@ -25,16 +24,16 @@ class FileMaker {
   }
 
   std::string shard() {
-    notes_.push_back(fmt::format(R"("nibblas.version":"{}")", choices_.usually(1)));
-    members_.push_back(fmt::format(R"("__metadata__":{{{}}})", fmt::join(notes_, ",")));
-    const std::string header = choices_.spoiled(fmt::format("{{{}}}", fmt::join(members_, ",")));
+    notes_.push_back(std::format(R"("nibblas.version":"{}")", choices_.usually(1)));
+    members_.push_back(std::format(R"("__metadata__":{{{}}})", joined(notes_, ",")));
+    const std::string header = choices_.spoiled(std::format("{{{}}}", joined(members_, ",")));
     const int64_t length = choices_.usually(std::ssize(header));
     return std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + data_;
   }
 
   std::string index() {
-    return choices_.spoiled(fmt::format(R"({{"metadata":{{"total_size":{}}},"weight_map":{{{}}}}})",
-                                        data_.size(), fmt::join(weight_map_, ",")));
+    return choices_.spoiled(std::format(R"({{"metadata":{{"total_size":{}}},"weight_map":{{{}}}}})",
+                                        data_.size(), joined(weight_map_, ",")));
   }
 
  private:
@@ -43,10 +42,10 @@ class FileMaker {
     const Dims shape = choices_.usually_shape(meant);
     const int64_t begin = std::ssize(data_);
     data_ += choices_.filler(std::min(element_count(shape), kMostElements) * bits / 8);
-    members_.push_back(fmt::format(R"("{}":{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})",
+    members_.push_back(std::format(R"("{}":{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})",
                                    name, choices_.usually_text(dtype), to_string(shape),
                                    choices_.usually(begin), choices_.usually(std::ssize(data_))));
-    weight_map_.push_back(fmt::format(R"("{}":"model.safetensors")", name));
+    weight_map_.push_back(std::format(R"("{}":"model.safetensors")", name));
   }
 
   void add_plain(const std::string& name, const Dims& shape) {
@@ -65,14 +64,14 @@ class FileMaker {
 
   void describe(const std::string& name, const std::string& fields, const Dims& shape) {
     const std::string description = choices_.spoiled(
-        fmt::format(R"({{{},"shape":{}}})", fields, to_string(choices_.usually_shape(shape))));
-    notes_.push_back(fmt::format(R"("nibblas.tensor.{}":{:?})", name, description));
+        std::format(R"({{{},"shape":{}}})", fields, to_string(choices_.usually_shape(shape))));
+    notes_.push_back(std::format(R"("nibblas.tensor.{}":{:?})", name, description));
   }
 
   void add_described_blocks(const std::string& tensor, const Dims& shape) {
     const BlockSpec spec = choices_.block_spec(shape);
     describe(tensor,
-             fmt::format(R"("format":"{}","axis":{},"layout":"{}","scale_order":"{}",)"
+             std::format(R"("format":"{}","axis":{},"layout":"{}","scale_order":"{}",)"
                          R"("global_scope":"{}")",
                          name(spec.format), choices_.usually(shape.size() + spec.axis),
                          name(spec.layout), name(spec.scale_order), name(spec.global_scope)),
@@ -87,7 +86,7 @@ class FileMaker {
 
   void add_described_dense(const std::string& tensor, const Dims& shape) {
     const DType dtype = choices_.up_to(DType::complex128);
-    describe(tensor, fmt::format(R"("dtype":"{}")", name(dtype)), shape);
+    describe(tensor, std::format(R"("dtype":"{}")", name(dtype)), shape);
     Dims bytes = shape.empty() ? Dims{1} : shape;
     bytes.back() = contiguous_bytes(dtype, {bytes.back()});
     add_entry(tensor + ".codes", "U8", 8, bytes);

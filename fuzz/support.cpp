@@ -1,11 +1,12 @@
 #include "support.h"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <cstdlib>
+#include <format>
 #include <fstream>
 #include <limits>
+#include <print>
 
 // A size that nobody has memory for must end as it does without the sanitizer: in std::bad_alloc.
 extern "C" const char* __asan_default_options() {
@@ -78,14 +79,14 @@ std::string Choices::filler(int64_t size) {
 
 void require(bool holds, std::string_view property) {
   if (holds) return;
-  fmt::print(stderr, "This does not hold: {}\n", property);
+  std::println(stderr, "This does not hold: {}", property);
   std::abort();
 }
 
 const std::filesystem::path& fresh_folder() {
   namespace fs = std::filesystem;
   static const struct Folder {
-    fs::path path = fs::temp_directory_path() / fmt::format("nibblas-fuzz-{}", getpid());
+    fs::path path = fs::temp_directory_path() / std::format("nibblas-fuzz-{}", getpid());
     ~Folder() { fs::remove_all(path); }
   } folder;
   fs::remove_all(folder.path);

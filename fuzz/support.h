@@ -5,7 +5,9 @@
 #include <fuzzer/FuzzedDataProvider.h>
 
 #include <filesystem>
+#include <format>
 #include <initializer_list>
+#include <ranges>
 #include <string>
 #include <string_view>
 
@@ -13,6 +15,12 @@
 #include "nibblas/error.h"
 
 namespace nibblas::fuzz {
+
+template <class Items>
+std::string joined(const Items& items, std::string_view separator) {
+  return items | std::views::transform([](const auto& item) { return std::format("{}", item); }) |
+         std::views::join_with(separator) | std::ranges::to<std::string>();
+}
 
 /// Once the fuzzer's bytes run out, each choice is the first, which is the well-formed one.
 class Choices {

@@ -1,7 +1,5 @@
 // An entry of the tuning store is loaded or else skipped with a reason, and never changes a result.
 
-#include <fmt/core.h>
-
 #include <fstream>
 #include <iterator>
 

@@ -16,7 +16,7 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   bindings/tune.cpp
 )
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(_core PRIVATE nibblas::nibblas ${nibblas_fmt})
+target_link_libraries(_core PRIVATE nibblas::nibblas)
 
 if(SKBUILD)
   install(TARGETS _core DESTINATION nibblas)

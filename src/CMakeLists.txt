@@ -15,6 +15,7 @@ add_library(nibblas ${nibblas_linkage}
   ascend/transpose_templates.cpp
   copy/copy.cpp
   core/cgroup.cpp
+  core/check.cpp
   core/context.cpp
   core/dims.cpp
   core/dtype.cpp
@@ -154,10 +155,10 @@ target_include_directories(nibblas
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE .)
-target_compile_features(nibblas PUBLIC cxx_std_20)
+target_compile_features(nibblas PUBLIC cxx_std_20)  # the headers must also pass through nvcc
 target_compile_options(nibblas PRIVATE -fno-semantic-interposition -fno-trapping-math -fno-math-errno)
 target_link_options(nibblas PRIVATE LINKER:-Bsymbolic-functions)
-target_link_libraries(nibblas PRIVATE OpenMP::OpenMP_CXX hwy::hwy ${nibblas_fmt} nlohmann_json::nlohmann_json)
+target_link_libraries(nibblas PRIVATE OpenMP::OpenMP_CXX hwy::hwy nlohmann_json::nlohmann_json)
 set_property(SOURCE core/machine.cpp PROPERTY COMPILE_DEFINITIONS NIBBLAS_VERSION="${PROJECT_VERSION}")
 set_target_properties(nibblas PROPERTIES POSITION_INDEPENDENT_CODE ON
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -4,9 +4,8 @@
 //   corner-call FILE OPERATOR [WORD...]      the time of one call on the tensors a and b of FILE,
 //                                            which must give its tensor `out`
 
-#include <fmt/core.h>
-
 #include <cstring>
+#include <print>
 #include <string>
 #include <vector>
 
@@ -28,11 +27,11 @@ void print_ceilings() {
                  [&] { streaming_copy(from.data, to.data, from.bytes()); }},
                 {.seconds = 0.2});
   const auto bytes = static_cast<double>(from.bytes());
-  fmt::print(R"({{"read": {}, "copy": {})", bytes / times[0].best, 2 * bytes / times[1].best);
+  std::print(R"({{"read": {}, "copy": {})", bytes / times[0].best, 2 * bytes / times[1].best);
   for (const Compute compute : {Compute::int8, Compute::bfloat16, Compute::float32}) {
-    fmt::print(R"(, "{}": {})", describe(compute).name, measure_peak(compute, {}));
+    std::print(R"(, "{}": {})", describe(compute).name, measure_peak(compute, {}));
   }
-  fmt::print("}}\n");
+  std::println("}}");
 }
 
 /// A copy in ordinary memory, whose pages and alignment differ from a mapped file's.
@@ -74,7 +73,7 @@ class Call {
     if (std::memcmp(out, expected.parts[kElements].data(), expected.parts[kElements].size()) != 0) {
       throw std::runtime_error("C++ and Python computed different results");
     }
-    fmt::print(R"({{"seconds": {}, "compute": "{}"}})", seconds, job.compute);
+    std::print(R"({{"seconds": {}, "compute": "{}"}})", seconds, job.compute);
   }
 
   Job dense_job(const std::string& name, const Tensor& out) const {

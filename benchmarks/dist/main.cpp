@@ -6,15 +6,15 @@
 // `timeline` adds what rank 0 spent on each activity in one more fused call.
 // `link` prints instead the bytes that the collective moves, and the matmul's microseconds.
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cinttypes>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <format>
 #include <map>
+#include <print>
 #include <vector>
 
 #include "cases.h"
@@ -52,7 +52,7 @@ Arguments parse(std::span<char*> words) {
     } else if (std::sscanf(word, "rounds=%d", &rounds) != 1 &&
                std::sscanf(word, "shots=%d", &shots) != 1 &&
                std::sscanf(word, "seconds=%lf", &parsed.seconds) != 1) {
-      throw ValueError(fmt::format(
+      throw ValueError(std::format(
           "'{}' is not an operator, MxNxK, prepack, rounds=N, shots=N, seconds=S, timeline or link",
           word));
     }
@@ -105,7 +105,7 @@ std::string activities(dist::Communicator& comm, const std::function<void()>& jo
     totals[event.activity] += event.end - event.begin;
   std::string text;
   for (const auto& [activity, time] : totals)
-    text += fmt::format(" {} {:.4g}", activity, time.count());
+    text += std::format(" {} {:.4g}", activity, time.count());
   return text;
 }
 
@@ -118,7 +118,7 @@ void run(dist::Communicator& comm, const Operator& op, const Problem& p,
   if (arguments.prints_link) {
     const double seconds = time_together({job.matmul}, arguments.seconds / 3)[0];
     const int64_t bytes = job.bytes_sent * comm.size();
-    if (comm.rank() == 0) fmt::print("{} {:.0f}\n", bytes, std::ceil(1e6 * seconds));
+    if (comm.rank() == 0) std::println("{} {:.0f}", bytes, std::ceil(1e6 * seconds));
     return;
   }
   job.fused();
@@ -131,12 +131,12 @@ void run(dist::Communicator& comm, const Operator& op, const Problem& p,
   const std::string efficiency =
       collective < 0.1 * matmul
           ? ""
-          : fmt::format("{:.0f}%", 100 * (1 - (times[2] - matmul) / collective));
+          : std::format("{:.0f}%", 100 * (1 - (times[2] - matmul) / collective));
   const std::string timeline = arguments.prints_timeline ? activities(comm, job.fused) : "";
   if (comm.rank() != 0) return;
-  fmt::print("| `{}` | {} x {} x {}{} | {:.4g} | {:.4g} | {:.4g} | {:.2f} | {} |{}\n", op.name, p.m,
-             p.n, p.k, p.prepack ? ", prepacked" : "", 1e3 * matmul, 1e3 * times[1], 1e3 * times[2],
-             times[2] / times[1], efficiency, timeline);
+  std::println("| `{}` | {} x {} x {}{} | {:.4g} | {:.4g} | {:.4g} | {:.2f} | {} |{}", op.name, p.m,
+               p.n, p.k, p.prepack ? ", prepacked" : "", 1e3 * matmul, 1e3 * times[1],
+               1e3 * times[2], times[2] / times[1], efficiency, timeline);
   std::fflush(stdout);
 }
 
@@ -151,10 +151,10 @@ int main(int argc, char** argv) try {
   const bool is_tcp = transports != nullptr && std::string_view(transports) == "tcp,self";
   dist::Communicator comm(MPI_COMM_WORLD, {.ranks_per_host = is_tcp ? 1 : 0});
   if (comm.rank() == 0 && !arguments.prints_link) {
-    fmt::print("{}, {}; {} ranks of {} threads, {} to a host\n\n", cpu_name(),
-               name(Context().resolved_isa()), comm.size(), comm.threads(), comm.host_size());
-    fmt::print("| Operator | M x N x K | Matmul, ms | Unfused | Fused | Ratio | Efficiency |\n");
-    fmt::print("|---|---|--:|--:|--:|--:|--:|\n");
+    std::println("{}, {}; {} ranks of {} threads, {} to a host\n", cpu_name(),
+                 name(Context().resolved_isa()), comm.size(), comm.threads(), comm.host_size());
+    std::println("| Operator | M x N x K | Matmul, ms | Unfused | Fused | Ratio | Efficiency |");
+    std::println("|---|---|--:|--:|--:|--:|--:|");
   }
   for (const Problem& problem : arguments.problems) {
     for (const Operator& op : arguments.operators) run(comm, op, problem, arguments);

@@ -12,7 +12,7 @@ namespace {
 
 std::filesystem::path to_path(const nb::bytes& path) {
   const std::string_view text(path.c_str(), path.size());
-  if (text.find('\0') != std::string_view::npos) fail("a path cannot hold a null byte");
+  if (text.contains('\0')) fail("a path cannot hold a null byte");
   return text;
 }
 

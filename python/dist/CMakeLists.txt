@@ -2,7 +2,7 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 nanobind_add_module(_dist NB_SUPPRESS_WARNINGS module.cpp)
 target_include_directories(_dist PRIVATE ../bindings ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(_dist PRIVATE nibblas::dist ${nibblas_fmt})
+target_link_libraries(_dist PRIVATE nibblas::dist)
 
 if(SKBUILD)
   install(TARGETS _dist DESTINATION nibblas)

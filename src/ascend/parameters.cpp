@@ -108,7 +108,7 @@ Row sizes(Parameter parameter, size_t least, std::array<int64_t CubeTiling::*, 3
           [=](const Kernel& kernel) {
             std::string text;
             for (size_t i = 0; i < least; ++i)
-              text += fmt::format("{}{}", i > 0 ? "x" : "", kernel.tiling.*members[i]);
+              text += std::format("{}{}", i > 0 ? "x" : "", kernel.tiling.*members[i]);
             return text;
           }};
 }
@@ -145,8 +145,8 @@ std::string get_group_sizes(const Kernel& kernel) {
   std::string text;
   for (size_t begin = 0, end = 0; begin < sizes.size(); begin = end) {
     while (end < sizes.size() && sizes[end] == sizes[begin]) ++end;
-    text += fmt::format("{}{}{}", begin > 0 ? "," : "",
-                        end - begin > 1 ? fmt::format("{}x", end - begin) : "", sizes[begin]);
+    text += std::format("{}{}{}", begin > 0 ? "," : "",
+                        end - begin > 1 ? std::format("{}x", end - begin) : "", sizes[begin]);
   }
   return text;
 }
@@ -206,7 +206,7 @@ std::vector<Row> tiling_rows() {
        set_mx_type_para,
        [](const Kernel& k) {
          const uint32_t value = k.tiling.mx_type_para;
-         return fmt::format("{:#010x}", value == 0 ? 0x01010101 : value);
+         return std::format("{:#010x}", value == 0 ? 0x01010101 : value);
        }},
       {{"template", "mdl|norm", "Default: mdl"},
        [](Kernel& k, std::string_view text) {
@@ -221,7 +221,7 @@ std::vector<Row> tiling_rows() {
       {{"swizzle", "WxD", "The order of round-robin tiles. Default: 3x0 if M > N, else 3x1"},
        set_swizzle,
        [](const Kernel& k) {
-         return fmt::format("{}x{}", k.tiling.swizzle.width, k.tiling.swizzle.direction);
+         return std::format("{}x{}", k.tiling.swizzle.width, k.tiling.swizzle.direction);
        }},
       toggle("split-tail", "Idle cores share the tiles of the last round", &T::split_tail),
       {{"style", "NAME", "The scalar code: constant (default) or dynamic tiling, or direct"},
@@ -266,10 +266,10 @@ std::string to_flags(const Kernel& kernel, const std::optional<Kernel>& other) {
     if (!text.empty()) text += ' ';
     if (other && value == get(defaults) &&
         (parameter.placeholder.empty() || value.empty() || value == "0x0")) {
-      text += fmt::format("without --{}", parameter.name);
+      text += std::format("without --{}", parameter.name);
     } else {
       text +=
-          fmt::format("--{}{}", parameter.name, parameter.placeholder.empty() ? "" : ' ' + value);
+          std::format("--{}{}", parameter.name, parameter.placeholder.empty() ? "" : ' ' + value);
     }
   }
   return text;

@@ -20,7 +20,7 @@ constexpr uint64_t kWordMark = uint64_t{1} << 46;
 void check_dtype(const TensorView& view, std::string_view what, DType one, DType other) {
   if (view.dtype == one || view.dtype == other) return;
   fail<TypeError>("{} must be {}{}, not {}", what, name(one),
-                  one == other ? "" : fmt::format(" or {}", name(other)), name(view.dtype));
+                  one == other ? "" : std::format(" or {}", name(other)), name(view.dtype));
 }
 
 void check_operands(const TensorView& a, const PerGroupWeight& weight, const TensorView& out) {

@@ -29,14 +29,14 @@ bool takes(const Chip& chip, DType dtype) {
 
 /// Empty if the chip accepts.
 std::string refusal(const Chip& chip, DType dtype, const Dims& shape, const Dims& out_shape) {
-  if (!takes(chip, dtype)) return fmt::format("{} does not transpose {}", chip.name, name(dtype));
+  if (!takes(chip, dtype)) return std::format("{} does not transpose {}", chip.name, name(dtype));
   if (shape.size() > kMaxAscendRank) {
-    return fmt::format("the rank is {}, and the limit is {}", shape.size(), kMaxAscendRank);
+    return std::format("the rank is {}, and the limit is {}", shape.size(), kMaxAscendRank);
   }
   if (shape.empty()) return "the tiling step needs at least one axis";
   if (storage_bits(dtype) == 4 && element_count(shape) > 0 &&
       (shape.back() % 2 != 0 || out_shape.back() % 2 != 0)) {
-    return fmt::format("4-bit rows must be even, but the input's has {} and the output's {}",
+    return std::format("4-bit rows must be even, but the input's has {} and the output's {}",
                        shape.back(), out_shape.back());
   }
   return "";
@@ -51,10 +51,10 @@ PermutePrediction predict_permute(const Chip& chip, DType dtype, const Dims& sha
   if (!reason.empty()) return {false, reason};
   if (is_empty) return {true, "an empty tensor needs no work"};
   if (dtype == DType::float64 || dtype == DType::complex64 || dtype == DType::complex128) {
-    return {true, fmt::format("{} runs on the control CPU", name(dtype))};
+    return {true, std::format("{} runs on the control CPU", name(dtype))};
   }
   if (chip.generation == Generation::ascend910b) {
-    return {true, fmt::format("{} has older kernels, whose keys are not modelled", chip.name)};
+    return {true, std::format("{} has older kernels, whose keys are not modelled", chip.name)};
   }
   Dims from_front = axes;
   for (int64_t& axis : from_front) axis = normalize_axis(axis, shape.size());
@@ -65,7 +65,7 @@ PermutePrediction predict_permute(const Chip& chip, DType dtype, const Dims& sha
 std::string to_string(const PermutePrediction& prediction) {
   if (!prediction.accepted) return "prediction: refused: " + prediction.reason;
   if (prediction.tiling_key == 0) return "prediction: accepted; " + prediction.reason;
-  return fmt::format("prediction: accepted; template {}, tiling key {}", prediction.template_name,
+  return std::format("prediction: accepted; template {}, tiling key {}", prediction.template_name,
                      prediction.tiling_key);
 }
 

@@ -66,9 +66,9 @@ std::string to_string(const Violation& violation) {
       "MX operands", "NZ operands",       "row length"};
   if (!violation) return "legal";
   const auto [first, second, third] = violation.numbers;
-  return fmt::format(
+  return std::format(
       "rule {} ({}): {}", violation.rule, kRules[violation.rule - 1],
-      fmt::format(fmt::runtime(violation.text), violation.subject, first, second, third));
+      std::vformat(violation.text, std::make_format_args(violation.subject, first, second, third)));
 }
 
 Prediction predict(const Kernel& kernel) {

@@ -1,6 +1,6 @@
 // A Kernel as C++ source.
 
-#include <fmt/core.h>
+#include <format>
 
 #include "nibblas/ascend_model.h"
 
@@ -16,13 +16,13 @@ class Initializers {
   template <class Value>
   Initializers& add(std::string_view name, Value Struct::* member, std::string_view text) {
     if (value_.*member == Struct().*member) return *this;
-    text_ += fmt::format("{}.{} = {}", text_.empty() ? "" : ", ", name, text);
+    text_ += std::format("{}.{} = {}", text_.empty() ? "" : ", ", name, text);
     return *this;
   }
 
   template <class Value>
   Initializers& add(std::string_view name, Value Struct::* member) {
-    return add(name, member, fmt::format("{}", value_.*member));
+    return add(name, member, std::format("{}", value_.*member));
   }
 
   const std::string& text() const { return text_; }
@@ -71,11 +71,11 @@ std::string initializers(const CubeTiling& t) {
       .add("db_l0b", &T::db_l0b)
       .add("db_l0c", &T::db_l0c)
       .add("iterate_order", &T::iterate_order)
-      .add("mx_type_para", &T::mx_type_para, fmt::format("{:#010x}", t.mx_type_para))
+      .add("mx_type_para", &T::mx_type_para, std::format("{:#010x}", t.mx_type_para))
       .add("copy_template", &T::copy_template, "ascend::Template::norm")
       .add("unit_flag", &T::unit_flag, t.unit_flag == true ? "true" : "false")
       .add("intrinsics_check", &T::intrinsics_check)
-      .add("swizzle", &T::swizzle, fmt::format("{{{}, {}}}", t.swizzle.width, t.swizzle.direction))
+      .add("swizzle", &T::swizzle, std::format("{{{}, {}}}", t.swizzle.width, t.swizzle.direction))
       .add("split_tail", &T::split_tail)
       .add("style", &T::style,
            t.style == Style::direct ? "ascend::Style::direct" : "ascend::Style::dynamic")
@@ -85,7 +85,7 @@ std::string initializers(const CubeTiling& t) {
 }  // namespace
 
 std::string to_constexpr(const Kernel& kernel) {
-  return fmt::format(
+  return std::format(
       "constexpr ascend::Problem kProblem{{.input = ascend::Input::{}, {}}};\n"
       "constexpr ascend::CubeTiling kTiling{{{}}};\n"
       "static_assert(ascend::is_legal(ascend::chip_named(\"{}\"), kProblem, kTiling));",

@@ -29,7 +29,7 @@ int cgroup_cpu_quota(const std::filesystem::path& membership, const std::filesys
   std::string group;
   while (std::getline(file, id, ':') && std::getline(file, controllers, ':') &&
          std::getline(file, group)) {
-    if (!controllers.empty() && controllers.find("cpu") == std::string::npos) continue;
+    if (!controllers.empty() && !controllers.contains("cpu")) continue;
     std::filesystem::path folder = mount / controllers;
     cores = std::min(cores, quota_in(folder));
     for (const auto& part : std::filesystem::path(group).relative_path()) {

@@ -1,18 +1,20 @@
 #pragma once
 
-#include <fmt/core.h>
-
+#include <format>
 #include <string>
-#include <utility>
+#include <string_view>
 
 #include "nibblas/dims.h"
 #include "nibblas/error.h"
 
 namespace nibblas {
 
+/// std::vformat, which takes seconds to compile in each file that calls it.
+std::string format_message(std::string_view message, std::format_args args);
+
 template <class Exception = ValueError, class... Args>
-[[noreturn, gnu::cold]] void fail(fmt::format_string<Args...> message, Args&&... args) {
-  throw Exception(fmt::format(message, std::forward<Args>(args)...));
+[[noreturn, gnu::cold]] void fail(std::format_string<Args...> message, Args&&... args) {
+  throw Exception(format_message(message.get(), std::make_format_args(args...)));
 }
 
 /// `axis` counted from the front; it may be given from the back, as in NumPy.

@@ -11,7 +11,7 @@ add_library(nibblas-cuda-operators OBJECT
   quantize.cpp
 )
 target_include_directories(nibblas-cuda-operators PUBLIC ..)
-target_link_libraries(nibblas-cuda-operators PUBLIC nibblas ${nibblas_fmt})
+target_link_libraries(nibblas-cuda-operators PUBLIC nibblas)
 set_target_properties(nibblas-cuda-operators PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 if(NOT NIBBLAS_CUDA)
@@ -34,7 +34,7 @@ foreach(target nibblas-cuda nibblas-cuda-hopper)
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;--fmad=false;--ftz=false;--prec-div=true>")
 endforeach()
-target_link_libraries(nibblas-cuda PUBLIC nibblas PRIVATE CUDA::cudart CUDA::cublasLt ${nibblas_fmt})
+target_link_libraries(nibblas-cuda PUBLIC nibblas PRIVATE CUDA::cudart CUDA::cublasLt)
 set_target_properties(nibblas-cuda PROPERTIES POSITION_INDEPENDENT_CODE ON EXPORT_NAME cuda
   INSTALL_RPATH "$ORIGIN" INSTALL_RPATH_USE_LINK_PATH ON
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -35,7 +35,7 @@ target_compile_definitions(nibblas-dist PRIVATE $<TARGET_PROPERTY:nibblas,COMPIL
 target_compile_options(nibblas-dist PRIVATE -fno-semantic-interposition -fno-trapping-math -fno-math-errno)
 target_include_directories(nibblas-dist PRIVATE ..)
 target_link_options(nibblas-dist PRIVATE LINKER:-Bsymbolic-functions)
-target_link_libraries(nibblas-dist PUBLIC nibblas MPI::MPI_CXX PRIVATE hwy::hwy ${nibblas_fmt})
+target_link_libraries(nibblas-dist PUBLIC nibblas MPI::MPI_CXX PRIVATE hwy::hwy)
 set_target_properties(nibblas-dist PROPERTIES POSITION_INDEPENDENT_CODE ON EXPORT_NAME dist
   INSTALL_RPATH "$ORIGIN"
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -117,7 +117,7 @@ void Communicator::exchange(std::string_view name, const std::function<void(Term
       prepare(terms);
       job.trace([&](const char*) { return Operation{std::string(name)}; });
     } catch (...) {
-      job.own_offer().failure = Failure::current(fmt::format("{}: rank {}: ", name, job.rank));
+      job.own_offer().failure = Failure::current(std::format("{}: rank {}: ", name, job.rank));
     }
     job.meet();
     try {

@@ -12,7 +12,7 @@ namespace nibblas::dist {
 Failure Failure::current(std::string_view prefix) {
   Failure failure{};
   const auto set = [&](Kind kind, std::string_view what) {
-    const std::string text = fmt::format("{}{}", prefix, what);
+    const std::string text = std::format("{}{}", prefix, what);
     size_t length = std::min(text.size(), sizeof failure.message - 1);
     while (length > 0 && (text[length] & 0xC0) == 0x80) --length;  // keeps UTF-8 whole
     text.copy(failure.message, length);
@@ -39,7 +39,7 @@ Failure Failure::current(std::string_view prefix) {
 }
 
 void Failure::raise(std::string_view prefix) const {
-  const std::string text = fmt::format("{}{}", prefix, message);
+  const std::string text = std::format("{}{}", prefix, message);
   switch (kind) {
     case Kind::value: throw ValueError(text);
     case Kind::type: throw TypeError(text);

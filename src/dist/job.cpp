@@ -1,9 +1,8 @@
 #include "dist/job.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cstring>
+#include <format>
 #include <numeric>
 #include <utility>
 
@@ -200,9 +199,8 @@ void Job::listen() {
 
 void Job::time_out(const std::vector<int>& culprits) const {
   const std::string whom =
-      culprits.empty()
-          ? "a rank of its host"
-          : fmt::format("rank{} {}", culprits.size() > 1 ? "s" : "", fmt::join(culprits, ", "));
+      culprits.empty() ? "a rank of its host"
+                       : std::format("rank{} {:n}", culprits.size() > 1 ? "s" : "", culprits);
   fail<TimeoutError>("{}: rank {} waited {} s for {}", own_offer().name, rank, options.timeout,
                      whom);
 }
@@ -212,7 +210,7 @@ void Job::break_down() {
   if (failure || is_closed) return;  // a failure from another rank has reached everyone
   failure = Failure::current({});
   if (failure.kind != Failure::Kind::timeout) {
-    failure = Failure::current(fmt::format("rank {} failed: ", rank));
+    failure = Failure::current(std::format("rank {} failed: ", rank));
     failure.kind = Failure::Kind::communication;
   }
   std::vector<MPI_Request> requests(size, MPI_REQUEST_NULL);

@@ -90,11 +90,10 @@ void check_shards_differ(const Checkpoint& checkpoint) {
 const StoredTensor& Checkpoint::at(std::string_view name) const {
   const auto found = std::ranges::find(tensors, name, &StoredTensor::name);
   if (found != tensors.end()) return *found;
-  const auto similar = std::ranges::find_if(tensors, [&](const StoredTensor& tensor) {
-    return tensor.name.find(name) != std::string::npos;
-  });
+  const auto similar = std::ranges::find_if(
+      tensors, [&](const StoredTensor& tensor) { return tensor.name.contains(name); });
   fail("{} has no tensor '{}'{}", path.string(), name,
-       similar == tensors.end() ? "" : fmt::format(", but it has '{}'", similar->name));
+       similar == tensors.end() ? "" : std::format(", but it has '{}'", similar->name));
 }
 
 std::vector<fs::path> Checkpoint::files() const {

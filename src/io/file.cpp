@@ -28,7 +28,7 @@ namespace fs = std::filesystem;
 
 fs::path staging_name(const fs::path& target) {
   std::random_device random;
-  return target.parent_path() / fmt::format(".nibblas-{:08x}{:08x}", random(), random());
+  return target.parent_path() / std::format(".nibblas-{:08x}{:08x}", random(), random());
 }
 
 }  // namespace
@@ -136,7 +136,7 @@ void OutputFile::commit() {
 void OutputFile::stage() {
   if (!target_.empty() && staging_.empty()) {
     staging_ = staging_name(target_);
-    const std::string self = fmt::format("/proc/self/fd/{}", descriptor_);
+    const std::string self = std::format("/proc/self/fd/{}", descriptor_);
     if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, staging_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
       fail_with_errno();
     }

@@ -94,7 +94,7 @@ class TreeBuilder : public nlohmann::json::json_sax_t {
 };
 
 [[noreturn]] void fail_to_be(std::string_view key, std::string_view wanted) {
-  fail("{} must be {}", key.empty() ? "the JSON" : fmt::format("'{}'", key), wanted);
+  fail("{} must be {}", key.empty() ? "the JSON" : std::format("'{}'", key), wanted);
 }
 
 bool read_whole_number(const Json& value, int64_t& number) {
@@ -177,7 +177,7 @@ std::string json_object(const std::map<std::string, std::string>& members,
                         std::string_view indent) {
   std::string text;
   for (const auto& [key, value] : members) {
-    text += fmt::format("{}{}{}:{}", text.empty() ? "" : ",", indent, json_string(key), value);
+    text += std::format("{}{}{}:{}", text.empty() ? "" : ",", indent, json_string(key), value);
   }
   return '{' + text + '}';
 }

@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 Checkpoint lay_out_model(const fs::path& path, const Checkpoint& like) {
   Checkpoint out = lay_out(path, like);
   if (out.path.empty()) return out;
-  if (path.extension() != ".json") out.index = out.path / fmt::format("model{}", kIndexEnding);
+  if (path.extension() != ".json") out.index = out.path / std::format("model{}", kIndexEnding);
   for (Shard& shard : out.shards) shard.metadata.emplace("format", "pt");
   return out;
 }
@@ -60,7 +60,7 @@ std::vector<Shard> cut_into_shards(std::span<const StoredTensor> tensors, const 
     ++shards.back().tensor_count;
   }
   for (size_t i = 0; i < shards.size() && shards.size() > 1; ++i) {
-    shards[i].path = fmt::format("model-{:05}-of-{:05}{}", i + 1, shards.size(), kShardEnding);
+    shards[i].path = std::format("model-{:05}-of-{:05}{}", i + 1, shards.size(), kShardEnding);
   }
   return shards;
 }

@@ -64,7 +64,7 @@ std::string ignored_layers(std::span<const NamedSpec> tensors) {
     if (!list.empty()) list += ',';
     list += json_string(layer);
   }
-  return fmt::format("[{}]", list);
+  return std::format("[{}]", list);
 }
 
 std::string compressed_tensors_config(std::span<const NamedSpec> tensors, Format format,
@@ -82,7 +82,7 @@ std::string compressed_tensors_config(std::span<const NamedSpec> tensors, Format
     }
   }
   const bool is_nvfp4 = format == Format::nvfp4;
-  return fmt::format(
+  return std::format(
       R"({{"quant_method":"compressed-tensors","format":"{0}-pack-quantized",)"
       R"("quantization_status":"compressed","config_groups":{{"group_0":{{"targets":["Linear"],)"
       R"("format":"{0}-pack-quantized","weights":{{"num_bits":4,"type":"float","symmetric":true,)"

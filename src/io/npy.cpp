@@ -48,7 +48,7 @@ std::string descr_for(DType dtype) {
   const Descr* row = std::ranges::find(kDescrs, dtype, &Descr::dtype);
   // NumPy cannot load the f1 that it saves.
   const bool untyped = row == std::end(kDescrs) || dtype == DType::e5m2;
-  return fmt::format("{}{}", storage_bits(dtype) > 8 ? '<' : '|',
+  return std::format("{}{}", storage_bits(dtype) > 8 ? '<' : '|',
                      untyped ? kUntypedByte : row->code);
 }
 

@@ -27,7 +27,7 @@ class LiteralReader {
   }
 
   void expect(std::string_view token) {
-    if (!take(token)) fail_to_find(fmt::format("'{}'", token));
+    if (!take(token)) fail_to_find(std::format("'{}'", token));
   }
 
   void expect_end() {
@@ -131,12 +131,12 @@ NpyHeader parse_npy_header(const SharedBytes& file) {
 
 std::string npy_header_for(std::string_view descr, const Dims& shape) {
   std::string extents;
-  for (const int64_t extent : shape) extents += fmt::format("{}, ", extent);
+  for (const int64_t extent : shape) extents += std::format("{}, ", extent);
   const std::string dict =
-      fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({})}}", descr, extents);
+      std::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({})}}", descr, extents);
   constexpr int64_t kStart = kLengthOffset + 2;
   const int64_t length = round_up(kStart + std::ssize(dict) + 1, 64) - kStart;
-  return fmt::format("{}\x01{}{}{}{:<{}}\n", kMagic, '\0', static_cast<char>(length & 0xFF),
+  return std::format("{}\x01{}{}{}{:<{}}\n", kMagic, '\0', static_cast<char>(length & 0xFF),
                      static_cast<char>(length >> 8), dict, length - 1);
 }
 

@@ -43,15 +43,15 @@ void write_csv(const std::filesystem::path& path, std::string_view text, std::st
 }
 
 TraceFile::TraceFile(std::string_view origin)
-    : text_(fmt::format(R"({{"otherData":{{"origin":{}}},"traceEvents":[)", json_string(origin))) {}
+    : text_(std::format(R"({{"otherData":{{"origin":{}}},"traceEvents":[)", json_string(origin))) {}
 
 void TraceFile::name_process(int process, std::string_view name) {
-  append(fmt::format(R"({{"ph":"M","pid":{},"name":"process_name","args":{{"name":{}}}}})",
+  append(std::format(R"({{"ph":"M","pid":{},"name":"process_name","args":{{"name":{}}}}})",
                      process_id(process), json_string(name)));
 }
 
 void TraceFile::name_lane(int process, int lane, std::string_view name) {
-  append(fmt::format(R"({{"ph":"M","pid":{},"tid":{},"name":"thread_name","args":{{"name":{}}}}})",
+  append(std::format(R"({{"ph":"M","pid":{},"tid":{},"name":"thread_name","args":{{"name":{}}}}})",
                      process_id(process), thread_id(process, lane), json_string(name)));
 }
 
@@ -60,7 +60,7 @@ void TraceFile::add(int process, int lane, std::string_view name, double begin_u
   // Both ends are rounded, so that events that touch never overlap.
   const double begin = std::round(begin_us * 1000) / 1000;
   const double end = std::round(end_us * 1000) / 1000;
-  append(fmt::format(R"({{"ph":"X","pid":{},"tid":{},"name":{},"ts":{:.3f},"dur":{:.3f}{}{}}})",
+  append(std::format(R"({{"ph":"X","pid":{},"tid":{},"name":{},"ts":{:.3f},"dur":{:.3f}{}{}}})",
                      process_id(process), thread_id(process, lane), json_string(name), begin,
                      end - begin, arguments.empty() ? "" : R"(,"args":)", arguments));
 }

@@ -50,7 +50,7 @@ Safetensors interpret(Container container) {
     if (!is_reserved(note)) result.metadata.insert(note);
     if (!note.first.starts_with(kDescriptionPrefix)) continue;
     const std::string name = note.first.substr(kDescriptionPrefix.size());
-    result.tensors.push_back(reading(fmt::format("tensor '{}'", name),
+    result.tensors.push_back(reading(std::format("tensor '{}'", name),
                                      [&] { return assemble(name, note.second, container); }));
   }
   for (auto& [name, entry] : container.entries) result.tensors.push_back(std::move(entry));

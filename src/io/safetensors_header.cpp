@@ -110,7 +110,7 @@ std::string entry_json(const TensorSpec& spec, int64_t begin) {
     spec_for(opaque->dtype, opaque->shape, opaque->bytes);  // as it will be checked when read
   }
   const auto* dense = std::get_if<DenseSpec>(&spec);
-  return fmt::format(R"({{"dtype":{},"shape":{},"data_offsets":[{},{}]}})",
+  return std::format(R"({{"dtype":{},"shape":{},"data_offsets":[{},{}]}})",
                      json_string(dense ? row_for(dense->dtype)->name : type_name(spec)),
                      to_string(shape_of(spec)), begin, begin + stored_bytes(spec));
 }
@@ -138,7 +138,7 @@ Container parse_container(const SharedBytes& file) {
   for (const Json& member : json.members()) {
     if (member.key != kMetadataKey) {
       entries.push_back(
-          reading(fmt::format("tensor '{}'", member.key), [&] { return parse_entry(member); }));
+          reading(std::format("tensor '{}'", member.key), [&] { return parse_entry(member); }));
     } else if (to_json(member) != "null") {
       for (const Json& note : member.members()) container.metadata[note.key] = note.string();
     }

@@ -66,12 +66,12 @@ std::string to_string(const TensorSpec& spec) {
   std::string text = type_name(spec) + " " + to_string(shape_of(spec));
   const auto* block = std::get_if<BlockSpec>(&spec);
   if (block == nullptr) return text;
-  text += fmt::format(", axis {}, {} scales {}", block->blocked_axis(), name(block->layout),
+  text += std::format(", axis {}, {} scales {}", block->blocked_axis(), name(block->layout),
                       to_string(block->scale_shape()));
   if (block->scale_order != ScaleOrder::follow)
-    text += fmt::format(" {}", name(block->scale_order));
+    text += std::format(" {}", name(block->scale_order));
   if (block->format == Format::nvfp4) {
-    text += fmt::format(", a global scale per {}", name(block->global_scope));
+    text += std::format(", a global scale per {}", name(block->global_scope));
   }
   return text;
 }

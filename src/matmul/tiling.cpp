@@ -27,10 +27,10 @@ void check_tiling(const Tiling& tiling) {
 }
 
 std::string to_string(const Tiling& tiling) {
-  return fmt::format(
+  return std::format(
       "{}x{}x{}_swizzle{}x{}{}", tiling.m, tiling.n, tiling.k, tiling.swizzle.width,
       tiling.swizzle.direction,
-      tiling.micro_n == kMicroColumns ? "" : fmt::format("_micro{}", tiling.micro_n));
+      tiling.micro_n == kMicroColumns ? "" : std::format("_micro{}", tiling.micro_n));
 }
 
 Tiling parse_tiling(std::string_view text) {

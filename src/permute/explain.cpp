@@ -1,4 +1,5 @@
-#include <fmt/core.h>
+
+#include <format>
 
 #include "core/names.h"
 #include "permute/plan.h"
@@ -24,7 +25,7 @@ constexpr StrategyRow kStrategies[] = {
 std::string list(std::span<const Axis> axes) {
   std::string text;
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    text += fmt::format("{}{} ({} -> {})", text.empty() ? "" : " x ", axis->extent, axis->from,
+    text += std::format("{}{} ({} -> {})", text.empty() ? "" : " x ", axis->extent, axis->from,
                         axis->to);
   }
   return text;
@@ -32,8 +33,8 @@ std::string list(std::span<const Axis> axes) {
 
 std::string describe(std::string_view label, const AxisGroup& group, std::span<const Axis> axes) {
   if (axes.empty()) return "";
-  return fmt::format("{:10}{}, {}\n", label, list(axes),
-                     group.pieces > 1 ? fmt::format("cut every {}", group.step) : "whole");
+  return std::format("{:10}{}, {}\n", label, list(axes),
+                     group.pieces > 1 ? std::format("cut every {}", group.step) : "whole");
 }
 
 }  // namespace
@@ -42,15 +43,15 @@ std::string_view name(PermuteStrategy strategy) { return row_of(kStrategies, str
 
 std::string to_string(const MovePlan& plan) {
   const StrategyRow& row = row_of(kStrategies, plan.strategy);
-  std::string text = fmt::format("strategy  {}: {}\n", row.name, row.method);
+  std::string text = std::format("strategy  {}: {}\n", row.name, row.method);
   text +=
-      fmt::format("element   {} {}{}{}\n", plan.element, plan.in_nibbles ? "nibble" : "byte",
+      std::format("element   {} {}{}{}\n", plan.element, plan.in_nibbles ? "nibble" : "byte",
                   plan.element == 1 ? "" : "s", plan.padded ? "; rows end in a zero nibble" : "");
   text += describe("along", plan.along, plan.along_axes());
   text += describe("across", plan.across, plan.across_axes());
   text += describe("batch", plan.batch, std::span(&plan.batch_axis(), plan.batch.rank));
-  if (!plan.rest_axes().empty()) text += fmt::format("loops     {}\n", list(plan.rest_axes()));
-  return text + fmt::format("pieces    {}{}{}, written {} the cache\n", plan.pieces,
+  if (!plan.rest_axes().empty()) text += std::format("loops     {}\n", list(plan.rest_axes()));
+  return text + std::format("pieces    {}{}{}, written {} the cache\n", plan.pieces,
                             plan.is_parallel ? "" : " on one thread",
                             plan.is_buffered ? ", buffered" : "",
                             plan.streams ? "past" : "through");

@@ -95,7 +95,7 @@ PermuteStrategy PermutePlan::strategy() const { return storage_->plan.strategy; 
 
 std::string PermutePlan::explain() const {
   const Storage& self = *storage_;
-  return fmt::format("{} {} by {} -> {}\n{}", name(self.dtype), to_string(self.shape),
+  return std::format("{} {} by {} -> {}\n{}", name(self.dtype), to_string(self.shape),
                      to_string(self.axes), to_string(permuted_shape(self.shape, self.axes)),
                      to_string(self.plan));
 }

@@ -114,7 +114,7 @@ std::string Profile::summary() const {
 void Profile::write(const fs::path& folder) const {
   const Recording recording = state_->recorder.recording();
   const ProfileView view = state_->view(recording);
-  const fs::path own = state_->rank ? folder / fmt::format("rank_{}", view.rank) : folder;
+  const fs::path own = state_->rank ? folder / std::format("rank_{}", view.rank) : folder;
   write_csv(own / "op_summary.csv", op_summary(view), measured_origin());
   write_text(own / "summary.txt", text_summary(view) + '\n');
   write_text(own / "trace.json", trace_text(view));

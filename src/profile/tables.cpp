@@ -1,8 +1,7 @@
 #include "profile/tables.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <numeric>
 #include <tuple>
 
@@ -31,7 +30,7 @@ std::string tiers_of(const StageTimes& times) {
 
 std::string kernel_of(const CallRecord& call) {
   const std::string& kernel = call.operation.kernel;
-  return fmt::format("{}{}{}", name(call.isa), kernel.empty() ? "" : " ", kernel);
+  return std::format("{}{}{}", name(call.isa), kernel.empty() ? "" : " ", kernel);
 }
 
 /// The calls of one operator on the same shapes and types.
@@ -48,12 +47,12 @@ std::string describe(const Group& group, const ProfileView& view) {
   const double each = group.seconds / static_cast<double>(group.count);
   std::string text = operation.name;
   if (!operation.types.empty())
-    text += fmt::format(" {} ({} to {})", operation.shapes, operation.types, operation.output_type);
-  text += fmt::format(": {} x {:.3f} ms, {:.1f} GB/s", group.count, each * 1e3,
+    text += std::format(" {} ({} to {})", operation.shapes, operation.types, operation.output_type);
+  text += std::format(": {} x {:.3f} ms, {:.1f} GB/s", group.count, each * 1e3,
                       static_cast<double>(operation.bytes) / each * 1e-9);
   if (operation.operations > 0) {
     const double rate = operation.operations / each;
-    text += fmt::format(", {:.1f} GOP/s, {:.1f}% of the int8 peak", rate * 1e-9,
+    text += std::format(", {:.1f} GOP/s, {:.1f}% of the int8 peak", rate * 1e-9,
                         100 * rate / view.peak(call));
   }
   const auto& stages = group.times.stages;
@@ -63,12 +62,12 @@ std::string describe(const Group& group, const ProfileView& view) {
                                                                   : kStageWords[stage];
   };
   text +=
-      fmt::format("\n  limited by {}:", word(std::ranges::max_element(stages) - stages.begin()));
+      std::format("\n  limited by {}:", word(std::ranges::max_element(stages) - stages.begin()));
   for (size_t stage = 0; stage < stages.size(); ++stage) {
     if (stages[stage] > 0)
-      text += fmt::format(" {} {:.1f}%,", word(stage), 100 * stages[stage] / total(group.times));
+      text += std::format(" {} {:.1f}%,", word(stage), 100 * stages[stage] / total(group.times));
   }
-  return fmt::format("{} on {} thread{} with {}{}{}\n", text, call.threads,
+  return std::format("{} on {} thread{} with {}{}{}\n", text, call.threads,
                      call.threads == 1 ? "" : "s", kernel_of(call), is_staged ? ", tier " : "",
                      tiers_of(group.times));
 }
@@ -80,14 +79,14 @@ std::string op_summary(const ProfileView& view) {
       "Rank",      "Op Name",      "Task Start Time(us)", "Task Duration(us)",
       "Block Num", "Input Shapes", "Input Data Types",    "Output Data Types"};
   for (const std::string_view stage : kStageNames) {
-    header.push_back(fmt::format("{}_time(us)", stage));
-    header.push_back(fmt::format("{}_ratio", stage));
+    header.push_back(std::format("{}_time(us)", stage));
+    header.push_back(std::format("{}_ratio", stage));
   }
   header.insert(header.end(),
                 {"bytes", "operations", "kernel", "tier", "tiling", "int8_peak_ratio"});
   std::string text = csv_line(header);
 
-  const auto decimal = [](double value) { return fmt::format("{:.3f}", value); };
+  const auto decimal = [](double value) { return std::format("{:.3f}", value); };
   for (const CallRecord& call : view.recording.calls) {
     const Operation& operation = call.operation;
     std::vector<std::string> row = {std::to_string(view.rank),
@@ -104,7 +103,7 @@ std::string op_summary(const ProfileView& view) {
     }
     const double operations = operation.operations;
     row.insert(row.end(),
-               {std::to_string(operation.bytes), fmt::format("{:.0f}", operations), kernel_of(call),
+               {std::to_string(operation.bytes), std::format("{:.0f}", operations), kernel_of(call),
                 tiers_of(call.times), operation.tiling,
                 operations > 0 ? decimal(operations / call.seconds() / view.peak(call)) : ""});
     text += csv_line(row);
@@ -134,11 +133,11 @@ std::string text_summary(const ProfileView& view) {
   for (size_t i = 0; i < std::min(groups.size(), kListed); ++i) text += describe(*groups[i], view);
   if (groups.empty()) text += "no operator ran\n";
   if (groups.size() > kListed)
-    text += fmt::format("and {} shorter kinds of call\n", groups.size() - kListed);
+    text += std::format("and {} shorter kinds of call\n", groups.size() - kListed);
   if (recording.lost_spans)
-    text += fmt::format("the trace shows the stages of only the first {} spans\n", kMaxTracedSpans);
+    text += std::format("the trace shows the stages of only the first {} spans\n", kMaxTracedSpans);
   if (recording.lost_calls > 0) {
-    text += fmt::format("{} calls after the first {} are left out\n", recording.lost_calls,
+    text += std::format("{} calls after the first {} are left out\n", recording.lost_calls,
                         kMaxProfiledCalls);
   }
   return text + measured_origin();
@@ -147,9 +146,9 @@ std::string text_summary(const ProfileView& view) {
 std::string trace_text(const ProfileView& view) {
   const Recording& recording = view.recording;
   TraceFile trace(measured_origin());
-  trace.name_process(view.rank, fmt::format("rank {}, {}", view.rank, measured_origin()));
+  trace.name_process(view.rank, std::format("rank {}, {}", view.rank, measured_origin()));
   for (int lane = 0; lane < recording.lanes; ++lane) {
-    trace.name_lane(view.rank, lane, fmt::format("thread {}", lane));
+    trace.name_lane(view.rank, lane, std::format("thread {}", lane));
   }
   for (const CallRecord& call : recording.calls) {
     const Operation& operation = call.operation;
@@ -164,7 +163,7 @@ std::string trace_text(const ProfileView& view) {
     const std::string_view stage =
         span.stage == Stage::run ? "run" : kStageNames[static_cast<size_t>(span.stage)];
     trace.add(view.rank, span.worker,
-              fmt::format("{}{}{}", stage, span.method.empty() ? "" : " ", span.method),
+              std::format("{}{}{}", stage, span.method.empty() ? "" : " ", span.method),
               view.microseconds(span.begin), view.microseconds(span.end));
   }
   return trace.finish();

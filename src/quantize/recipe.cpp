@@ -122,7 +122,7 @@ const Producer& find_producer(Format format, const QuantizeOptions& options) {
   };
   const auto refuse = [&](std::string_view option, const auto& value) {
     const std::string preset =
-        options.preset ? fmt::format(" with preset {}", name(*options.preset)) : "";
+        options.preset ? std::format(" with preset {}", name(*options.preset)) : "";
     fail("{} {} does not apply to {}{}", option, value, name(format), preset);
   };
 

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <numeric>
 #include <optional>
+#include <ranges>
 #include <utility>
 
 #include "core/index.h"
@@ -24,11 +25,14 @@ constexpr int64_t kSkew = 128;
 
 /// The axes from the innermost out. Those that stand still come last.
 Dims inside_out(const Dims& strides) {
+  const auto key = [&](int axis) {
+    return std::pair(static_cast<uint64_t>(std::abs(strides[axis])) - 1, -axis);
+  };
+  const auto axes = std::views::iota(0, strides.size());
   Dims order = strides;
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](int64_t axis) {
-    return std::pair(static_cast<uint64_t>(std::abs(strides[static_cast<int>(axis)])) - 1, -axis);
-  });
+  for (const int axis : axes)
+    order[static_cast<int>(
+        std::ranges::count_if(axes, [&](int i) { return key(i) < key(axis); }))] = axis;
   return order;
 }
 

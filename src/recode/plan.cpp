@@ -96,7 +96,7 @@ std::string reason_in_shape(const Dims& shape, const TensorSpec& target) {
   const auto* block = std::get_if<BlockSpec>(&target);
   if (block == nullptr) return "";
   if (block->axis < -shape.size() || block->axis >= shape.size()) {
-    return fmt::format("without an axis {}", block->axis);
+    return std::format("without an axis {}", block->axis);
   }
   const int64_t length = shape[normalize_axis(block->axis, shape.size())];
   return length < block_size(block->format) ? "shorter than a block" : "";

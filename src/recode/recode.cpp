@@ -179,7 +179,7 @@ class Recoder {
 
 /// Under the types of the largest tensor.
 Operation describe_tasks(std::span<const RecodeTask> tasks) {
-  Operation operation{.name = "recode", .shapes = fmt::format("{} tensors", tasks.size())};
+  Operation operation{.name = "recode", .shapes = std::format("{} tensors", tasks.size())};
   int64_t largest = -1;
   for (const RecodeTask& task : tasks) {
     const int64_t bytes = stored_bytes(task.from.spec) + stored_bytes(task.to);

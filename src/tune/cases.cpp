@@ -18,7 +18,7 @@ using Fields = std::vector<std::pair<std::string, std::string>>;
 
 Fields fields_of(const TuneCase& one, const TuneRequest& request, bool with_tiles) {
   Fields fields = {{"case_id", std::to_string(one.id)},
-                   {"task_duration(us)", fmt::format("{:.3f}", one.microseconds)},
+                   {"task_duration(us)", std::format("{:.3f}", one.microseconds)},
                    {"device_id", std::to_string(request.device)},
                    {"operation", "Gemm"},
                    {"description", one.description}};
@@ -54,7 +54,7 @@ std::string in_description(std::string_view operand) {
   const std::string_view order = layout == "row"      ? "RowMajor"
                                  : layout == "column" ? "ColumnMajor"
                                                       : layout;
-  return fmt::format("{}x{}{}{}", type, order, more.empty() ? "" : "x", more);
+  return std::format("{}x{}{}{}", type, order, more.empty() ? "" : "x", more);
 }
 
 }  // namespace
@@ -69,8 +69,7 @@ TuneRequest checked_request(TuneRequest request) {
   const auto is_plain = [](unsigned char c) { return c == '_' || std::isalnum(c) != 0; };
   if (!std::ranges::all_of(request.kernels, is_plain))
     fail("kernels may hold only letters, digits and underscores, not '{}'", request.kernels);
-  if (request.kernels.find("grouped") != std::string::npos)
-    request.group_count = request.group_count.value_or(128);
+  if (request.kernels.contains("grouped")) request.group_count = request.group_count.value_or(128);
   return request;
 }
 
@@ -86,23 +85,23 @@ std::vector<int64_t> random_group_sizes(int64_t count, int64_t rows) {
 bool names_ascend_kernel(std::string_view text) {
   // CATLASS numbers its kernels, as in 00_basic_matmul.
   if (text.size() > 3 && text.find_first_not_of("0123456789") == 2 && text[2] == '_' &&
-      text.find("swizzle") == std::string_view::npos)
+      !text.contains("swizzle"))
     return true;
   return std::ranges::any_of(
       std::array{"catlass", "ascend9", "ascendc", "gemm", "basic", "optimized", "quant", "slice"},
-      [&](const char* word) { return text.find(word) != std::string_view::npos; });
+      [&](const char* word) { return text.contains(word); });
 }
 
 TuneCase make_case(const CaseShape& shape) {
   const auto sizes = [](const std::array<int64_t, 3>& tile) {
-    return fmt::format("{}x{}x{}", tile[0], tile[1], tile[2]);
+    return std::format("{}x{}x{}", tile[0], tile[1], tile[2]);
   };
   TuneCase one{.l0_tile_shape = sizes(shape.l0),
                .l1_tile_shape = sizes(shape.l1),
-               .swizzle = fmt::format("swizzle{}x{}", shape.swizzle.width, shape.swizzle.direction),
+               .swizzle = std::format("swizzle{}x{}", shape.swizzle.width, shape.swizzle.direction),
                .operands = shape.operands};
   one.description =
-      fmt::format("{}_{}_{}_{}_{}_{}_{}", shape.kernel, in_description(one.operands[0]),
+      std::format("{}_{}_{}_{}_{}_{}_{}", shape.kernel, in_description(one.operands[0]),
                   in_description(one.operands[1]), in_description(one.operands[2]),
                   one.l1_tile_shape, one.l0_tile_shape, one.swizzle);
   return one;
@@ -110,11 +109,11 @@ TuneCase make_case(const CaseShape& shape) {
 
 std::string to_string(const TuneReport& report, const std::filesystem::path& saved) {
   const std::string rule = std::string(32, '=') + '\n';
-  std::string text = fmt::format("[INFO ] {}\n", report.origin);
+  std::string text = std::format("[INFO ] {}\n", report.origin);
   for (const TuneCase& one : report.cases) {
     text += rule + '\n';
     for (const auto& [key, value] : fields_of(one, report.request, true)) {
-      text += fmt::format("{:>20} : {}\n", key, value);
+      text += std::format("{:>20} : {}\n", key, value);
     }
     text += '\n';
   }
@@ -124,9 +123,9 @@ std::string to_string(const TuneReport& report, const std::filesystem::path& sav
   fastest.resize(std::min<size_t>(fastest.size(), 10));
   text += rule + "Top 10:\n" + table(fastest, report.request);
   if (!saved.empty())
-    text += fmt::format("[INFO ] Save profile data to {} success\n", saved.string());
-  for (const std::string& note : report.notes) text += fmt::format("[INFO ] {}\n", note);
-  return text + fmt::format("[INFO ] {}", report.origin);
+    text += std::format("[INFO ] Save profile data to {} success\n", saved.string());
+  for (const std::string& note : report.notes) text += std::format("[INFO ] {}\n", note);
+  return text + std::format("[INFO ] {}", report.origin);
 }
 
 void write_csv(const TuneReport& report, const std::filesystem::path& path) {

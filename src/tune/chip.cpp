@@ -102,7 +102,7 @@ class ChipTuner {
             t.step_ka = t.step_kb = ceil_div(t.l1_k, t.base_k);
             t.depth_a1 = t.depth_b1 = 2 * t.step_ka;
             if (is_legal(chip_, kernel.problem, t))
-              add(fmt::format("catlass_gemm_{}", source.name), kernel);
+              add(std::format("catlass_gemm_{}", source.name), kernel);
           }
         }
       }
@@ -152,7 +152,7 @@ class ChipTuner {
           "ascendc_grouped_gemm_mdl",
           request_.kernels);
     }
-    report_.origin = fmt::format("predicted for {}", chip_.name);
+    report_.origin = std::format("predicted for {}", chip_.name);
     report_.request = request_;
     report_.candidates = std::ssize(report_.cases);
     name_winners();
@@ -187,7 +187,7 @@ class ChipTuner {
   void add(const std::string& name, const Kernel& kernel) {
     const auto& [chip, p, t, groups] = kernel;
     const auto operand = [&](std::string_view type, int i) {
-      return fmt::format("{}:{}", type, row_of(kLayouts, wanted_.layouts[i]).name);
+      return std::format("{}:{}", type, row_of(kLayouts, wanted_.layouts[i]).name);
     };
     const auto [a, b] = stored_types(p.input);
     TuneCase one = make_case(
@@ -198,13 +198,13 @@ class ChipTuner {
          ascend::swizzle_of(p, t)});
     if (t.l1_k == 0) {
       one.description +=
-          fmt::format("_step{}x{}_depth{}x{}", t.step_ka, t.step_kb, t.depth_a1, t.depth_b1);
+          std::format("_step{}x{}_depth{}x{}", t.step_ka, t.step_kb, t.depth_a1, t.depth_b1);
     }
     if (traits(p.input).is_mx) {
       one.description +=
-          fmt::format("_mx{:08x}", t.mx_type_para == 0 ? 0x01010101 : t.mx_type_para);
+          std::format("_mx{:08x}", t.mx_type_para == 0 ? 0x01010101 : t.mx_type_para);
     }
-    if (one.description.find(request_.kernels) == std::string::npos) return;
+    if (!one.description.contains(request_.kernels)) return;
     one.id = std::ssize(report_.cases) + 1;
     one.microseconds = predict(kernel).task_us;
     one.tiling = to_flags(kernel);
@@ -221,7 +221,7 @@ class ChipTuner {
     for (const TuneCase& one : cases) {
       if (std::ranges::count(seen, one.operands[0]) > 0) continue;
       seen.push_back(one.operands[0]);
-      report_.notes.push_back(fmt::format("best for {} is case {}, {:.3f} us: nibblas model {}\n{}",
+      report_.notes.push_back(std::format("best for {} is case {}, {:.3f} us: nibblas model {}\n{}",
                                           one.operands[0], one.id, one.microseconds, one.tiling,
                                           to_constexpr(kernels_[one.id - 1])));
     }

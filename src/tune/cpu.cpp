@@ -41,7 +41,7 @@ class CpuTuner {
     const Tiling usual = Plan(workload_.problems(), {}, context_).regions().front().tiling;
     std::vector<Candidate> candidates = list_candidates(workload_.problems(), context_);
     std::erase_if(candidates, [&](const Candidate& one) {
-      return describe(one.tiling).description.find(request_.kernels) == std::string::npos;
+      return !describe(one.tiling).description.contains(request_.kernels);
     });
     if (candidates.empty()) fail("no case's description holds '{}'", request_.kernels);
     // Groups each have a default of their own, so the largest one's is a candidate like any other.
@@ -60,7 +60,7 @@ class CpuTuner {
       TuneCase& one = report.cases.emplace_back(describe(tiling));
       one.id = std::ssize(report.cases);
       one.microseconds = ratio * found.default_seconds * 1e6;
-      if (ratio == 0) report.notes.push_back(fmt::format("case {} gave a wrong result", one.id));
+      if (ratio == 0) report.notes.push_back(std::format("case {} gave a wrong result", one.id));
     };
     add(usual, 1);
     for (const Trial& trial : found.trials) add(trial.tiling, trial.ratio);
@@ -135,23 +135,23 @@ class CpuTuner {
     const int64_t timed = std::ssize(report.cases);
     const bool was_interrupted = options_.should_stop && options_.should_stop();
     report.notes.push_back(
-        fmt::format("timed {} of {} candidates with {} on {} threads{}", timed, report.candidates,
+        std::format("timed {} of {} candidates with {} on {} threads{}", timed, report.candidates,
                     name(workload_.key().isa), workload_.key().threads,
                     was_interrupted                         ? ", until interrupted"
                     : found.was_stopped || timed < planned_ ? ", until time ran out"
                                                             : ""));
     if (found.disturbed > 0) {
       report.notes.push_back(
-          fmt::format("the machine was busy while {} cases ran, so their times may be too long",
+          std::format("the machine was busy while {} cases ran, so their times may be too long",
                       found.disturbed));
     }
     const TuneCase& winner = report.winner();
     report.notes.push_back(
         found.winner
-            ? fmt::format(
+            ? std::format(
                   "best is case {}, --tiling {}: {:.1f}% less time than the default, case 1",
                   winner.id, winner.tiling, 100 * (1 - found.trials[*found.winner].ratio))
-            : fmt::format("the default, case 1, stays: no other was confirmed to save {:.1f}%",
+            : std::format("the default, case 1, stays: no other was confirmed to save {:.1f}%",
                           100 * found.margin));
   }
 
@@ -166,7 +166,7 @@ class CpuTuner {
     table.set(key, winner);
     const std::filesystem::path folder = given_.tuning == nullptr ? tuning_folder() : "";
     if (folder.empty()) return;
-    report.notes.push_back(fmt::format("stored in {}", save_tuning(folder, key, winner).string()));
+    report.notes.push_back(std::format("stored in {}", save_tuning(folder, key, winner).string()));
   }
 
   const TuneRequest& request_;

@@ -7,13 +7,13 @@ add_library(cuda-suite OBJECT
   quantize_test.cpp
 )
 target_include_directories(cuda-suite PUBLIC .. ${nibblas_SOURCE_DIR}/src)
-target_link_libraries(cuda-suite PUBLIC nibblas::nibblas fmt::fmt GTest::gmock_main)
+target_link_libraries(cuda-suite PUBLIC nibblas::nibblas GTest::gmock_main)
 target_compile_options(cuda-suite PRIVATE -O1)
 
 add_library(cuda-emulator STATIC emulator/gemm.cpp emulator/launch.cpp emulator/memory.cpp
             emulator/threads.cpp $<TARGET_OBJECTS:nibblas-cuda-operators>)
 target_include_directories(cuda-emulator PUBLIC .. ${nibblas_SOURCE_DIR}/src)
-target_link_libraries(cuda-emulator PUBLIC nibblas::nibblas fmt::fmt)
+target_link_libraries(cuda-emulator PUBLIC nibblas::nibblas)
 target_compile_options(cuda-emulator PRIVATE -O1)
 set_target_properties(cuda-emulator PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
@@ -31,7 +31,7 @@ if(NIBBLAS_CUDA)
 
   add_executable(cuda-benchmark ../../benchmarks/cuda.cpp)
   target_include_directories(cuda-benchmark PRIVATE ${nibblas_SOURCE_DIR}/src)
-  target_link_libraries(cuda-benchmark PRIVATE nibblas::cuda CUDA::cudart CUDA::cublas fmt::fmt)
+  target_link_libraries(cuda-benchmark PRIVATE nibblas::cuda CUDA::cudart CUDA::cublas)
 endif()
 
 if(NIBBLAS_PYTHON)

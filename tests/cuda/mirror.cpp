@@ -54,7 +54,7 @@ testing::AssertionResult Mirror::matches_host() const {
     cuda::copy_and_wait(found.data(), region.device, region.bytes, nullptr);
     const auto [device, host] = std::mismatch(found.begin(), found.end(), region.host);
     if (device == found.end()) continue;
-    return testing::AssertionFailure() << fmt::format(
+    return testing::AssertionFailure() << std::format(
                "byte {} of {} in array {} is {:#x} on the device and {:#x} on the CPU",
                device - found.begin(), region.bytes, &region - regions_.data(), *device, *host);
   }

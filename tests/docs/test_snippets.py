@@ -81,7 +81,7 @@ def run_cmake(snippet, build):
     project = Path(f"project-{snippet.line}")
     project.mkdir()
     (project / "CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.25)\nproject(outside CXX)\n"
+        "cmake_minimum_required(VERSION 4.4)\nproject(outside CXX)\n"
         f"add_executable(app {ROOT}/examples/matmul.cpp)\n{snippet.code}"
     )
     prefix = project.absolute() / "prefix"

@@ -1,5 +1,5 @@
 # This folder builds alone, against an installed nibblas.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(nibblas-tutorial LANGUAGES CXX)
 find_package(nibblas REQUIRED COMPONENTS dist)
 link_libraries(nibblas::dist)

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <cstring>
+#include <print>
 
 #include "tutorial.h"
 

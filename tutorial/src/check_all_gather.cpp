@@ -1,5 +1,7 @@
 // Checks all_gather(), in shared windows and by messages.
 
+#include <print>
+
 #include "check.h"
 
 using namespace tutorial;

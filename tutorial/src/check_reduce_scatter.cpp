@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <print>
 
 #include "check.h"
 

@@ -1,6 +1,7 @@
 // Each rank passes a number to the next.    With any argument, it goes by messages.
 
 #include <cstdio>
+#include <print>
 
 #include "tutorial.h"
 

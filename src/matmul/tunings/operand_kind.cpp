@@ -52,8 +52,8 @@ std::string to_string(const OperandKind& kind) {
   for (const DenseType& dense : kDenseTypes) {
     if (type == dense.alias) type = dense.name;
   }
-  const std::string text = fmt::format("{}:{}", type, row_of(kOrders, kind.order).name);
-  return kind.layout == ScaleLayout::plain ? text : fmt::format("{}:{}", text, name(kind.layout));
+  const std::string text = std::format("{}:{}", type, row_of(kOrders, kind.order).name);
+  return kind.layout == ScaleLayout::plain ? text : std::format("{}:{}", text, name(kind.layout));
 }
 
 OperandKind parse_operand_kind(std::string_view text) {

@@ -64,7 +64,7 @@ fs::path save_tuning(const fs::path& folder, const TuningKey& key,
   if (tiling) check_tiling(*tiling);
   const std::string cpu = cpu_name();
   const std::string stem =
-      fmt::format("{}x{}x{}_g{}_{}_{}_{}{}_t{}", key.m, key.n, key.k, key.groups, to_string(key.a),
+      std::format("{}x{}x{}_g{}_{}_{}_{}{}_t{}", key.m, key.n, key.k, key.groups, to_string(key.a),
                   to_string(key.b), name(key.isa), key.in_float64 ? "_float64" : "", key.threads);
   const fs::path path = folder / file_name(cpu) / (file_name(stem) + ".json");
   using std::to_string;
@@ -90,7 +90,7 @@ std::vector<std::string> load_tunings(const fs::path& folder, TuningTable& table
   const std::string cpu = cpu_name();
   std::vector<std::string> skipped;
   const auto skip = [&](const fs::path& path, std::string_view why) {
-    skipped.push_back(fmt::format("skipped the tuning entry {:?}: {:?}", path.string(), why));
+    skipped.push_back(std::format("skipped the tuning entry {:?}: {:?}", path.string(), why));
   };
   const fs::path own = folder / file_name(cpu);
   for (fs::directory_iterator entry(own, error), end; !error && entry != end;

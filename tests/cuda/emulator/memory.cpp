@@ -3,6 +3,7 @@
 #include <cstring>
 #include <map>
 #include <new>
+#include <print>
 
 #include "cuda/emulator/emulator.h"
 #include "cuda/launch.h"
@@ -23,7 +24,7 @@ bool is_allocated(const void* address, int64_t bytes) {
 
 void emulator::require(bool holds, std::string_view rule) {
   if (holds) return;
-  fmt::print(stderr, "The emulated device requires that {}\n", rule);
+  std::println(stderr, "The emulated device requires that {}", rule);
   std::abort();
 }
 
