@@ -1,6 +1,13 @@
-# Cross-compiles with Debian's toolchain and arm64 packages, and runs the results under qemu-user.
+# Cross-compiles with the toolchain that scripts/test-aarch64 installs and Debian's arm64 packages,
+# and runs the results under qemu-user.
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
-set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
-set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
+set(CMAKE_LIBRARY_ARCHITECTURE aarch64-linux-gnu)
+cmake_path(SET toolchain NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../build/aarch64-gcc)
+set(CMAKE_C_COMPILER ${toolchain}/bin/aarch64-conda-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER ${toolchain}/bin/aarch64-conda-linux-gnu-g++)
+set(CMAKE_SYSROOT /)
+set(CMAKE_C_FLAGS_INIT "-idirafter /usr/include/aarch64-linux-gnu -B/usr/lib/aarch64-linux-gnu")
+set(CMAKE_CXX_FLAGS_INIT ${CMAKE_C_FLAGS_INIT})
+set(CMAKE_BUILD_RPATH ${toolchain}/aarch64-conda-linux-gnu/lib)
 set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64)
