@@ -99,7 +99,7 @@ TEST(MatmulBatches, ManyMatricesAndNone) {
   const Tensor a = random_floats(dice, {5000, 1, 1});
   const std::vector<float> squares = floats_of(multiply(a, a, {}));
   for (int i = 0; i < 5000; ++i)
-    ASSERT_EQ(squares[i], std::pow(static_cast<float*>(a.data)[i], 2.0F));
+    ASSERT_EQ(squares[i], static_cast<float*>(a.data)[i] * static_cast<float*>(a.data)[i]);
   EXPECT_EQ(multiply(Tensor(DType::float32, {0, 2, 3}), pack(Tensor(DType::float16, {0, 3, 4})), {})
                 .shape,
             (Dims{0, 2, 4}));
