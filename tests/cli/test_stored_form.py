@@ -161,5 +161,5 @@ def test_text_from_a_file_cannot_drive_the_terminal(cli, write_by_hand):
         ("quantize x.safetensors --format mxfp4 --output q.safetensors", 0),
     ]:
         printed = cli(line, status)
-        assert r"é\x1b[2J\x9b\u202e\r" in printed
+        assert r"é\u{1b}[2J\u{9b}\u{202e}\r" in printed
         assert printed.replace("\n", "").isprintable()
