@@ -234,7 +234,15 @@ struct Hif4Kernel {
     const hn::ScalableTag<Group> d;
     const auto none = hn::Eq(hn::BitCast(d, greater(level, limit)), hn::Zero(d));
     uint8_t bits[8] = {};
-    hn::StoreMaskBits(d, none, bits);
+    if constexpr (sizeof(Group) == 2 && kByteLanes == 32) {
+      // Highway would use pext, which takes hundreds of cycles before Zen 3.
+      const hn::Rebind<int8_t, decltype(d)> bytes;
+      const auto narrow = hn::DemoteTo(
+          bytes, hn::BitCast(hn::RebindToSigned<decltype(d)>(), hn::VecFromMask(d, none)));
+      hn::StoreMaskBits(bytes, hn::MaskFromVec(narrow), bits);
+    } else {
+      hn::StoreMaskBits(d, none, bits);
+    }
     return {hn::BitCast(Bytes(), hn::VecFromMask(d, none)),
             load<uint32_t>(bits) ^ (~0U >> (32 - hn::MaxLanes(d)))};
   }

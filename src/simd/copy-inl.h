@@ -68,7 +68,7 @@ HWY_INLINE void copy_padded(const uint8_t* from, uint8_t* to, int64_t bytes) {
   } else {
     static constexpr uint8_t kZeros[kBytes] = {};
     copy_exactly<kBytes>(kZeros, to);
-    if (bytes > 0) std::memcpy(to, from, bytes);
+    if (bytes > 0) copy_short<kBytes / 2>(from, to, bytes);
   }
 }
 

@@ -2,8 +2,8 @@
 //
 // The exact kernel's register tile is 4 x 24: twelve sums, two vectors of B, one of A and a product
 // fill the 16 registers, so the third vector of B is read from memory. Inline assembly pins that;
-// left alone, GCC spills the sums. The run kernels' tile is 4 x 16, which on Zen 3 reaches 97% of
-// the float32 peak where 4 x 24 reaches 88%.
+// left alone, GCC spills the sums. The run kernels' tile is 4 x 16, and 6 x 16 for floats, since
+// eight sums do not hide a multiply-add of five cycles.
 //
 // vpmaddubsw cannot saturate: the exact kernel's pairs reach 2 x 140 x 12, and compute.cpp sends
 // only pairs of formats that fit to the others.
@@ -20,6 +20,7 @@ struct Avx2 : X86Vectors<Avx2> {
   using Vec = uint32_t __attribute__((vector_size(32)));
   static constexpr int kRows = 4;
   static constexpr int kRunRows = 4;
+  static constexpr int kFloatRows = 6;
   static constexpr int kRunVectors = 2;
   static constexpr bool kPaired = true;
 

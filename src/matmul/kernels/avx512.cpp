@@ -15,6 +15,7 @@ struct Avx512 : X86Vectors<Avx512> {
   static constexpr int kRows = 8;
   static constexpr int kHeldRows = 4;
   static constexpr int kRunRows = 8;
+  static constexpr int kFloatRows = kRunRows;
   static constexpr int kRunVectors = 3;
   static constexpr bool kPaired = false;
   static constexpr int kRunBlocks = 64;  // level 2 keeps up, and each change of tile costs

@@ -23,6 +23,7 @@ struct Portable {
 
 #if defined(__x86_64__)
   static constexpr int kRunRows = 4;
+  static constexpr int kFloatRows = kRunRows;
   static void hide(auto& v) { asm volatile("" : "+x"(v)); }
 
   template <class V>
@@ -32,6 +33,7 @@ struct Portable {
   }
 #else
   static constexpr int kRunRows = 8;
+  static constexpr int kFloatRows = kRunRows;
   static void hide(auto& v) { asm volatile("" : "+w"(v)); }
 
   template <class V>

@@ -2,6 +2,7 @@
 // members that exact_kernel-inl.h lists, and under its rules, `Dot` adds:
 //
 //   kRunRows, kRunVectors     the register tile
+//   kFloatRows                its rows for floats
 //   multiply_add(sum, a, b)   for vectors of float and of double
 //   add_pairs(pairs)          if paired: each lane's two int16, summed
 #pragma once
@@ -26,7 +27,7 @@ struct FloatRuns {
   using Word = T;
   using Vec = typename VectorOf<Dot, T>::Type;
   using Sums = Vec;
-  static constexpr int kRows = Dot::kRunRows;
+  static constexpr int kRows = Dot::kFloatRows;
   static constexpr int kVectors = Dot::kRunVectors;
   static constexpr bool kHoldsTotals = false;
   static constexpr int kDepth = kBlock;  // of one unit of the layout
@@ -91,7 +92,7 @@ class RunKernelFor {
  public:
   static constexpr RunKernel make() {
     return {multiply, static_cast<int>(kUnitWords * sizeof(Word) * kBlock / Runs::kDepth),
-            spin<Runs, Runs::kRows * kMicroPanels, kLanes * kLineDepth>};
+            spin<Runs, kSpinSums, kLanes * kLineDepth>};
   }
 
  private:
@@ -107,6 +108,8 @@ class RunKernelFor {
   static constexpr bool kSpansPanels = Runs::kVectors == kMicroPanels;
   /// A register tile that holds its totals takes this many lines, so that B stays in level 1.
   static constexpr int kHeldLines = 512 / kLineDepth;
+  static constexpr int kSpinSums =
+      Runs::kRows * Runs::kVectors > 12 ? Runs::kRows* Runs::kVectors : 12;
   alignas(64) static constexpr Word kZeros[kMicroColumns] = {};
 
   /// A register tile's corner in the operands and the totals.
@@ -135,7 +138,7 @@ class RunKernelFor {
       if (tile.panels == 2) return rows<kRows, 2>(tile, totals, 0, tile.rows, prefetch);
     }
     // Up to four rows that are left over get a shorter register tile.
-    const int rest = tile.rows % kRows <= kRows / 2 ? tile.rows % kRows : 0;
+    const int rest = tile.rows % kRows <= (kRows > 4 ? 4 : kRows / 2) ? tile.rows % kRows : 0;
     const int whole = tile.rows - rest;
     if (whole > 0) rows<kRows, kVectors>(tile, totals, 0, whole, prefetch);
     if (rest == 0) return;
