@@ -202,7 +202,7 @@ int main(int argc, char** argv) {
   try {
     time_groups(argc > 1 ? argv[1] : "");
   } catch (const std::exception& error) {
-    std::println(stderr, "{}", error.what());
+    std::fprintf(stderr, "%s\n", error.what());
     return 1;
   }
 }

@@ -146,6 +146,6 @@ int main(int argc, char** argv) try {
   compare_with_gaussian(layers, Format::mxint8);
   compare_with_gaussian(layers, Format::mxfp4);
 } catch (const std::exception& error) {
-  std::println(stderr, "{}", error.what());
+  std::fprintf(stderr, "%s\n", error.what());
   return 2;
 }

@@ -12,7 +12,6 @@ struct AvxVnni : X86Vectors<AvxVnni> {
   using Vec = uint32_t __attribute__((vector_size(32)));
   static constexpr int kRows = 4;
   static constexpr int kRunRows = 4;
-  static constexpr int kFloatRows = kRunRows;
   static constexpr int kRunVectors = 3;
   static constexpr bool kPaired = false;
   static constexpr int kRunBlocks = 8;  // 16 KiB, which eight register tiles go over

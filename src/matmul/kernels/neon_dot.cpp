@@ -13,7 +13,6 @@ struct NeonDot {
   using Vec = uint32_t __attribute__((vector_size(16)));
   static constexpr int kRows = 8;
   static constexpr int kRunRows = 8;
-  static constexpr int kFloatRows = kRunRows;
   static constexpr int kHeldRows = 0;
   static constexpr int kRunVectors = 2;
   static constexpr bool kPaired = false;

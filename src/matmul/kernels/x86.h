@@ -15,6 +15,7 @@ struct X86Vectors {
 
   template <class V>
   static void multiply_add(V& sum, V a, V b) {
+    // NOLINTNEXTLINE(bugprone-branch-clone): it does not read assembly
     if constexpr (sizeof(a[0]) == sizeof(float)) {
       asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     } else {
