@@ -142,7 +142,7 @@ void pack_k_inner(const Matrix& matrix, Range rows, Range blocks, const PackedPa
       transpose_words<1, kHalves>(from, pitch, out);
     }
     if (k < end && lines.size > 1)
-      clear_lines(edge[0] + lines.size * kCacheLine, kPanelRows - lines.size);
+      clear_lines(reinterpret_cast<uint8_t*>(edge + lines.size), kPanelRows - lines.size);
     while (k < end) {
       const Range depth{k, std::min(end - k, 4 * step)};
       copy_edge(matrix, lines, depth, edge);
