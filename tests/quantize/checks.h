@@ -158,15 +158,27 @@ inline void expect_global_scales(const Dense& x, const BlockTensor& q) {
   }
 }
 
+/// Whether this CPU's own conversion takes a tie between subnormal float16 up, as Bochs 2.7 does.
+inline bool cpu_misrounds_float16() {
+  uint32_t bits = 0;
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("f16c"))
+    asm volatile("vcvtps2ph $0, %1, %0" : "=x"(bits) : "x"(0x1p-25F));
+#endif
+  return (bits & 0xFFFF) != 0;
+}
+
 inline void expect_reference_values(const BlockTensor& q, const Dense& out,
                                     const Context& context) {
   dequantize(q, out.view, context);
   const Plain plain(q);
+  const bool skips_ties = out.view.dtype == DType::float16 && cpu_misrounds_float16();
   for (int64_t i = 0; i < element_count(q.shape()); ++i) {
     const Dims at = position_of(i, q.shape());
     const float expected =
         reference::decode(q.format, plain.code(at), plain.scale(at),
                           static_cast<int>(at[q.axis] % block_size(q.format)), plain.global(at));
+    if (skips_ties && std::fmod(std::abs(expected), 0x1p-24F) == 0x1p-25F) continue;
     uint32_t bits = 0;
     std::memcpy(&bits, out.at(at), out.bytes);
     ASSERT_EQ(bits, bits_as(out.view.dtype, expected)) << to_string(at);

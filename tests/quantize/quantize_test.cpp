@@ -244,6 +244,7 @@ TEST_P(Quantize, CastsAgreeWithThePortableCodeAndKeepEveryValue) {
   for (int i = 0; i < 65536; ++i) static_cast<uint16_t*>(x.data)[i] = i;
   for (const DType dtype : {DType::e2m1, DType::e1m2, DType::e2m3, DType::e3m2, DType::e4m3,
                             DType::e5m2, DType::e8m0, DType::hif8, DType::float16}) {
+    if (dtype == DType::float16 && cpu_misrounds_float16()) continue;
     const Tensor codes(dtype, x.shape);
     const Tensor again(dtype, x.shape);
     const Tensor values(DType::float32, x.shape);
