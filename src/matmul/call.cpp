@@ -116,7 +116,7 @@ bool absorb(Problem& problem, const CallAxis& axis) {
                                                   {&epilogue.bias.row_stride, axis.bias},
                                                   {&epilogue.residual.row_stride, axis.residual},
                                                   {&epilogue.out.row_stride, axis.out}};
-  if (axis.b != Step()) return false;
+  if (axis.b != StackStep()) return false;
   if (a.rows == 1) {
     for (const auto& [row_stride, step] : strides) *row_stride = step;
     a.scale_map.rows.group = 1;
@@ -205,7 +205,8 @@ Call check_batched_call(const Operand& a, const Operand& b, const MutableTensorV
       options.bias ? checker.set_bias(*options.bias, matmul_shape(left.shape, right.shape), call)
                    : Dims::filled(rank, 0);
   const auto step = [](const Stack& stack, size_t from_back) {
-    return from_back <= stack.steps.size() ? stack.steps[stack.steps.size() - from_back] : Step();
+    return from_back <= stack.steps.size() ? stack.steps[stack.steps.size() - from_back]
+                                           : StackStep();
   };
   for (int axis = 0; axis < rank; ++axis) {
     call.axes[axis].a = step(left, rank - axis);

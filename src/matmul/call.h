@@ -10,8 +10,8 @@ namespace nibblas {
 /// How every part of a problem moves along one axis of a call. The planes' steps count bytes.
 struct CallAxis {
   int64_t extent = 1;
-  Step a = {};
-  Step b = {};
+  StackStep a = {};
+  StackStep b = {};
   int64_t bias = 0;
   int64_t residual = 0;
   int64_t out = 0;

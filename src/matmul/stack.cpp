@@ -13,8 +13,8 @@ int k_axis_of(const Dims& shape, Side side) {
   return std::max(shape.size() - (side == Side::left ? 1 : 2), 0);
 }
 
-std::vector<Step> element_steps(const TensorView& view) {
-  std::vector<Step> steps(std::max(view.rank() - 2, 0));
+std::vector<StackStep> element_steps(const TensorView& view) {
+  std::vector<StackStep> steps(std::max(view.rank() - 2, 0));
   for (int axis = 0; axis < view.rank() - 2; ++axis) {
     if (view.shape[axis] > 1) steps[axis].elements = view.strides[axis];
   }
@@ -54,7 +54,7 @@ Stack stack_of(const Prepacked& packed, Side side, const Footprint&) {
 
 }  // namespace
 
-void advance(Source& source, const Step& step, int64_t count) {
+void advance(Source& source, const StackStep& step, int64_t count) {
   Matrix& matrix = source.matrix;
   matrix.origin += count * step.elements;
   if (matrix.scales != nullptr) matrix.scales += count * step.scales;

@@ -10,20 +10,20 @@
 namespace nibblas {
 
 /// How far an operand's parts move with one step along a batch axis.
-struct Step {
+struct StackStep {
   int64_t elements = 0;
   int64_t scales = 0;
   int64_t globals = 0;
   int64_t panels = 0;
 
-  friend bool operator==(const Step&, const Step&) = default;
+  friend bool operator==(const StackStep&, const StackStep&) = default;
 };
 
 /// An operand as a stack of matrices.
 struct Stack {
   Source first;
-  Dims shape;               ///< As the caller sees it.
-  std::vector<Step> steps;  ///< For each batch axis. Along one of extent 1, all are 0.
+  Dims shape;                    ///< As the caller sees it.
+  std::vector<StackStep> steps;  ///< For each batch axis. Along one of extent 1, all are 0.
 };
 
 struct Prepacked::Storage {
@@ -32,7 +32,7 @@ struct Prepacked::Storage {
   int64_t bytes = 0;
 };
 
-void advance(Source& source, const Step& step, int64_t count);
+void advance(Source& source, const StackStep& step, int64_t count);
 
 /// Checks that the operand suits its side, and lies apart from `out`.
 Stack make_stack(const Operand& operand, Side side, const Footprint& out = {});

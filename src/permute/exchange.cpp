@@ -61,9 +61,9 @@ class Exchanger {
 
  private:
   /// One is being written, one emptied, one filled and one prefetched.
-  Tile& tile(int64_t index) { return tiles_[index % 4]; }
+  MoveTile& tile(int64_t index) { return tiles_[index % 4]; }
 
-  void empty(const Tile& tile, Progress& progress) {
+  void empty(const MoveTile& tile, Progress& progress) {
     const int64_t rows = pool_.padded_rows(tile);
     const int64_t pitch = plan_.bytes_of(plan_.along.pieces == 1 ? tile.rows.size : rows);
     const int64_t columns = tile.columns.size;
@@ -94,7 +94,7 @@ class Exchanger {
   SlotPool pool_;
   Writer writer_;
   int turn_ = 0;
-  Tile tiles_[4];
+  MoveTile tiles_[4];
   alignas(kCacheLine) uint8_t staging_[2][kStagingBytes];
 };
 

@@ -30,7 +30,7 @@ SlotPool::SlotPool(const MovePlan& plan, void* memory)
   }
 }
 
-Read* SlotPool::list_reads(const Tile& tile, Read* read, const Read* limit) const {
+Read* SlotPool::list_reads(const MoveTile& tile, Read* read, const Read* limit) const {
   const int64_t bytes = plan_.bytes_of(tile.columns.size);
   const uint8_t* from = tile.from;
   const int64_t* rows = tile.row_offsets.data();
@@ -43,7 +43,7 @@ Read* SlotPool::list_reads(const Tile& tile, Read* read, const Read* limit) cons
   return read;
 }
 
-Progress SlotPool::start(const Tile& tile, const Tile& next) {
+Progress SlotPool::start(const MoveTile& tile, const MoveTile& next) {
   Read* end = list_reads(tile, reads_, nullptr);
   for (Read* read = end; read != end + kReadsAhead;) {
     read = list_reads(next, read, end + kReadsAhead);
@@ -51,7 +51,7 @@ Progress SlotPool::start(const Tile& tile, const Tile& next) {
   return {slots_, order_, reads_, end};
 }
 
-void SlotPool::finish(const Tile& tile) {
+void SlotPool::finish(const MoveTile& tile) {
   const int64_t bytes = plan_.bytes_of(tile.columns.size);
   const int64_t groups = padded_rows(tile) / kSweepRows;
   const int64_t strips = round_up(bytes, kCacheLine) / width_;

@@ -43,14 +43,14 @@ class SlotPool {
   Progress start() const { return {slots_, order_, reads_, reads_}; }
   /// Lists the reads of `tile`, and enough of those of `next` to prefetch. The last read of each
   /// group of rows may overlap the one before it.
-  Progress start(const Tile& tile, const Tile& next);
+  Progress start(const MoveTile& tile, const MoveTile& next);
   /// Once `tile` has entered, lists its slots strip by strip.
-  void finish(const Tile& tile);
+  void finish(const MoveTile& tile);
 
-  int64_t padded_rows(const Tile& tile) const { return round_up(tile.rows.size, step_rows_); }
+  int64_t padded_rows(const MoveTile& tile) const { return round_up(tile.rows.size, step_rows_); }
 
  private:
-  Read* list_reads(const Tile& tile, Read* read, const Read* limit) const;
+  Read* list_reads(const MoveTile& tile, Read* read, const Read* limit) const;
 
   const MovePlan& plan_;
   int64_t width_;

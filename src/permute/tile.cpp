@@ -66,7 +66,9 @@ int64_t OffsetTable::locate(const MovePlan& plan, std::span<const Axis> axes, in
   return base;
 }
 
-void Tile::locate(const MoveTask& task, const MovePiece& piece) {
+MoveTile::MoveTile() = default;
+
+void MoveTile::locate(const MoveTask& task, const MovePiece& piece) {
   const MovePlan& plan = task.plan;
   uint8_t* origin = task.to + plan.in_bytes(piece.to);
   along = piece.along;

@@ -33,7 +33,9 @@ class OffsetTable {
   int64_t offsets_[kMaxTileSide + kTallestBlock];
 };
 
-struct Tile {
+struct MoveTile {
+  /// GCC would compile an implicit one for the instruction set of the first code that needs it.
+  MoveTile();
   void locate(const MoveTask& task, const MovePiece& piece);
 
   const uint8_t* from = nullptr;

@@ -48,13 +48,13 @@ class TileMover {
 
  private:
   /// Transposed columns may spill, need padding, or crowd into a few cache sets.
-  bool needs_staging(const Tile& tile) const {
+  bool needs_staging(const MoveTile& tile) const {
     return plan_.streams ||
            (transposes_ && (plan_.bytes_of(tile.rows.size) < kShuffleBytes || plan_.padded ||
                             plan_.across.has_filler || plan_.columns_collide()));
   }
 
-  void move_tile(const Tile& tile) {
+  void move_tile(const MoveTile& tile) {
     const StripKernel kernel =
         transposes_ ? transposer(plan_, tile.rows.size) : gatherer(plan_, tile.rows.size);
     const bool stages = needs_staging(tile);
@@ -75,7 +75,7 @@ class TileMover {
   }
 
   /// A strip that goes straight to the output.
-  Strip strip_of(const Tile& tile, Range columns) {
+  Strip strip_of(const MoveTile& tile, Range columns) {
     const Axis& batch = plan_.batch_axis();
     return {.from = tile.from + plan_.in_bytes(columns.begin * plan_.first_across().from),
             .row_offsets = tile.row_offsets.data(),
@@ -104,7 +104,7 @@ class TileMover {
   int turn_ = 0;
   int64_t pitch_ = 0;
   /// The one being written, the one being staged and the one being prefetched.
-  Tile tiles_[3];
+  MoveTile tiles_[3];
   int64_t staged_offsets_[kMaxTileSide];
   alignas(kCacheLine) uint8_t staging_[2][kStagingBytes];
 };

@@ -49,7 +49,7 @@ class Traffic {
 
   Writer& writer() { return writer_; }
 
-  void prefetch(const Tile& tile) {
+  void prefetch(const MoveTile& tile) {
     const int64_t stride = plan_.first_across().from;
     const int64_t width = plan_.in_bytes((tile.columns.size - 1) * stride) + plan_.bytes_of(1);
     const int64_t tile_bytes = plan_.bytes_of(tile.rows.size * tile.columns.size);

@@ -64,7 +64,7 @@ class Writer {
 
   /// Finishes the columns before these. If they go past the cache, the tile and the staging buffer
   /// are in use until the next call.
-  HWY_NOINLINE void start(const Tile& tile, const Staged& staged) {
+  HWY_NOINLINE void start(const MoveTile& tile, const Staged& staged) {
     if (tile.rows.end() > plan_.along.extent) clear_padding(tile, staged);
     if (plan_.joined_row_bytes() > 0) clear_joined_padding(tile, staged);
     if (!plan_.streams) {
@@ -119,13 +119,13 @@ class Writer {
     if (ragged_tile_ != nullptr) visit_runs(*ragged_tile_, staged_, copier);
   }
 
-  void clear_padding(const Tile& tile, const Staged staged) const {
+  void clear_padding(const MoveTile& tile, const Staged staged) const {
     uint8_t* last = staged.bytes + plan_.bytes_of(tile.rows.size) - 1;
     const int64_t count = staged.columns.size * tile.batch;
     for (int64_t j = 0; j < count; ++j) last[j * staged.pitch] &= 0xF;
   }
 
-  void clear_joined_padding(const Tile& tile, const Staged staged) const {
+  void clear_joined_padding(const MoveTile& tile, const Staged staged) const {
     const hn::ScalableTag<uint8_t> d;
     constexpr int64_t kLanes = hn::MaxLanes(d);
     const int64_t row = plan_.joined_row_bytes();
@@ -147,7 +147,7 @@ class Writer {
 
   /// Cuts what the tile owns of the staged columns into runs that are whole in the output.
   template <class Visitor>
-  HWY_INLINE void visit_runs(const Tile& tile, Staged staged, Visitor& visitor) const {
+  HWY_INLINE void visit_runs(const MoveTile& tile, Staged staged, Visitor& visitor) const {
     int64_t tiles = tile.batch;
     if (tiles > 1 && plan_.tiles_touch()) staged.pitch *= std::exchange(tiles, 1);
     for (int64_t i = 0; i < tiles; ++i, staged.bytes += staged.columns.size * staged.pitch) {
@@ -158,7 +158,7 @@ class Writer {
   }
 
   template <class Visitor>
-  HWY_INLINE void visit_stretches(const Tile& tile, const Staged staged, uint8_t* to,
+  HWY_INLINE void visit_stretches(const MoveTile& tile, const Staged staged, uint8_t* to,
                                   Visitor& visitor) const {
     const int64_t extent = plan_.first_across().extent;
     const int64_t filler = plan_.across.has_filler ? 1 : 0;
@@ -172,7 +172,7 @@ class Writer {
   }
 
   template <class Visitor>
-  HWY_INLINE void visit_columns(const Tile& tile, const Staged staged, uint8_t* to,
+  HWY_INLINE void visit_columns(const MoveTile& tile, const Staged staged, uint8_t* to,
                                 Visitor& visitor) const {
     const int64_t* offsets = tile.column_offsets.data() + staged.columns.begin;
     const int64_t first = plan_.bytes_of(tile.along.begin);
@@ -208,7 +208,7 @@ class Writer {
   const bool columns_touch_;
   LineQueue lines_;
   /// Set while parts of lines wait for their prefetches.
-  const Tile* ragged_tile_ = nullptr;
+  const MoveTile* ragged_tile_ = nullptr;
   Staged staged_{};
   /// Clears the padding of joined rows.
   uint8_t masks_[kLongestFilledRow / 2 + kCacheLine];

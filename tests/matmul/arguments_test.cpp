@@ -55,6 +55,9 @@ TEST_F(MatmulArguments, MemoryMustBeUsable) {
                "overlaps itself");
   EXPECT_ERROR(matmul(a, b, {out.data, out.dtype, out.shape, {INT64_MAX, 1}}), ValueError,
                "address space");
+  const TensorView empty(nullptr, DType::float32, {2, 0}, {INT64_MAX / 2, 1});
+  EXPECT_ERROR(matmul(empty, Tensor(DType::float32, {0, 1}), Tensor(DType::float32, {2, 1})),
+               ValueError, "address space");
   BlockView mid_byte = a;
   mid_byte.codes.strides[0] = 33;
   EXPECT_ERROR(matmul(mid_byte, b, out), ValueError, "4-bit codes need");
