@@ -14,19 +14,19 @@ Reach reach_of(const Dims& shape, const Dims& strides, std::string_view what) {
   if (strides.size() != shape.size()) {
     fail("{} has shape {} but strides {}", what, to_string(shape), to_string(strides));
   }
-  // An empty view touches nothing, but its strides still enter sums.
+  // Strides enter sums even where the view is empty, or their axis has one element.
   const bool is_empty = element_count(shape) == 0;
   const int64_t most = int64_t{1} << (is_empty ? 56 : 52);
   int64_t below = 0;
   int64_t above = 1;
   for (int axis = 0; axis < shape.size(); ++axis) {
     int64_t reach = 0;
-    if (__builtin_mul_overflow(std::max<int64_t>(shape[axis] - 1, 0), strides[axis], &reach) ||
+    if (__builtin_mul_overflow(std::max<int64_t>(shape[axis] - 1, 1), strides[axis], &reach) ||
         reach > most || reach < -most) {
       fail("{} reaches past the address space: shape {}, strides {}", what, to_string(shape),
            to_string(strides));
     }
-    (reach < 0 ? below : above) += std::abs(reach);
+    if (shape[axis] > 1) (reach < 0 ? below : above) += std::abs(reach);
   }
   return is_empty ? Reach{} : Reach{-below, above};
 }

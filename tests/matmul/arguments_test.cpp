@@ -55,6 +55,9 @@ TEST_F(MatmulArguments, MemoryMustBeUsable) {
                "overlaps itself");
   EXPECT_ERROR(matmul(a, b, {out.data, out.dtype, out.shape, {INT64_MAX, 1}}), ValueError,
                "address space");
+  const TensorView one_row(out.data, DType::float32, {1, 1}, {INT64_MAX / 2, 1});
+  EXPECT_ERROR(matmul(one_row, one_row, Tensor(DType::float32, {1, 1})), ValueError,
+               "address space");
   const TensorView empty(nullptr, DType::float32, {2, 0}, {INT64_MAX / 2, 1});
   EXPECT_ERROR(matmul(empty, Tensor(DType::float32, {0, 1}), Tensor(DType::float32, {2, 1})),
                ValueError, "address space");
