@@ -4,4 +4,4 @@ endif()
 set(CMAKE_CUDA_STANDARD 20)  # nvcc's newest, so what the kernels include stays within it
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)  # so that a wheel bundles none of CUDA
 enable_language(CUDA)
-find_package(CUDAToolkit 12.5 REQUIRED)
+find_package(CUDAToolkit 12 REQUIRED)

@@ -18,22 +18,13 @@ if(NOT NIBBLAS_CUDA)
   return()
 endif()
 
-# Its instructions exist on one architecture, whatever the others are.
-add_library(nibblas-cuda-hopper OBJECT runtime/fused_gemm.cu)
-target_compile_options(nibblas-cuda-hopper PRIVATE --generate-code=arch=compute_90a,code=sm_90a)
-target_link_libraries(nibblas-cuda-hopper PRIVATE nibblas)
-set_target_properties(nibblas-cuda-hopper PROPERTIES POSITION_INDEPENDENT_CODE ON
-  CUDA_ARCHITECTURES OFF)
-
 add_library(nibblas-cuda ${nibblas_linkage} runtime/gemm.cpp runtime/launch.cu runtime/memory.cpp
-            $<TARGET_OBJECTS:nibblas-cuda-hopper> $<TARGET_OBJECTS:nibblas-cuda-operators>)
+            $<TARGET_OBJECTS:nibblas-cuda-operators>)
 add_library(nibblas::cuda ALIAS nibblas-cuda)
-foreach(target nibblas-cuda nibblas-cuda-hopper)
-  target_include_directories(${target} PRIVATE ..)
-  # The kernels call std::min and the like. A fused multiply-add would change results.
-  target_compile_options(${target} PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;--fmad=false;--ftz=false;--prec-div=true>")
-endforeach()
+target_include_directories(nibblas-cuda PRIVATE ..)
+# The kernels call std::min and the like. A fused multiply-add would change results.
+target_compile_options(nibblas-cuda PRIVATE
+  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;--fmad=false;--ftz=false;--prec-div=true>")
 target_link_libraries(nibblas-cuda PUBLIC nibblas PRIVATE CUDA::cudart CUDA::cublasLt)
 set_target_properties(nibblas-cuda PROPERTIES POSITION_INDEPENDENT_CODE ON EXPORT_NAME cuda
   INSTALL_RPATH "$ORIGIN" INSTALL_RPATH_USE_LINK_PATH ON

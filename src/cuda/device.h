@@ -49,9 +49,4 @@ inline constexpr int kAlignment = 16;
 
 void run_gemm(const Gemm& gemm, Stream stream);
 
-/// See kernels/fused.h. Only some devices have it.
-struct FusedGemm;
-bool has_fused_gemm();
-void run_fused_gemm(const FusedGemm& gemm, Stream stream);
-
 }  // namespace nibblas::cuda

@@ -3,7 +3,6 @@
 
 #include <vector>
 
-#include "cuda/kernels/fused.h"
 #include "cuda/product.h"
 #include "matmul/exact/tiers.h"
 
@@ -23,7 +22,6 @@ struct FoldedPanel {
   Scratch<int8_t> digits;
   int64_t rows = 0;  ///< Of all planes, padded.
   const RowPlanes* planes = nullptr;
-  bool has_one_plane = false;
 };
 
 class FoldedOperand {
@@ -44,10 +42,7 @@ class FoldedOperand {
   FoldedPanel fold(const Rows& rows, int64_t first, const PanelPlanes& found) const {
     const int64_t used = rows.count + found.extra_rows;
     const int64_t padded = round_up(used, kPanelStep);
-    const FoldedPanel panel{{padded * rows.padded_depth, stream_},
-                            padded,
-                            planes_.get() + first,
-                            found.extra_rows == 0};
+    const FoldedPanel panel{{padded * rows.padded_depth, stream_}, padded, planes_.get() + first};
     fill_zeros(panel.digits.get() + used * rows.padded_depth, (padded - used) * rows.padded_depth,
                stream_);
     Fold kernel{{}, rows, panel.planes, {}, panel.digits.get()};
@@ -66,15 +61,6 @@ class FoldedOperand {
 void multiply_panels(const Product& product, const FoldedPanel& a, const FoldedPanel& b,
                      int exponent, Range rows, Range columns) {
   const auto parts = static_cast<int>(ceil_div(product.depth, kPartDepth));
-  if (parts == 1 && a.has_one_plane && b.has_one_plane && has_fused_gemm()) {
-    return run_fused_gemm({rows.size,
-                           product.depth,
-                           {a.digits.get(), a.planes},
-                           {b.digits.get(), b.planes},
-                           exponent,
-                           product.ending(rows, columns)},
-                          product.stream);
-  }
   const Scratch<int32_t> sums(parts * a.rows * b.rows, product.stream);
   for (int i = 0; i < parts; ++i) {
     const Range part = Range{0, product.depth}.piece(i, kPartDepth);

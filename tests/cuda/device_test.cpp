@@ -48,21 +48,6 @@ TEST(CudaDevice, RunsOnAStreamAndInAGraph) {
   EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
 }
 
-TEST(CudaDevice, FusedProductsOnBothSidesOfEachTileEdge) {
-  Dice dice(1);
-  for (int turn = 0; turn < 40; ++turn) {
-    const int64_t depth = dice.among({32, 96, 128, 160, 512, 544, 1184});
-    const auto draw = [&] {
-      const int64_t rows = dice.among({1, 63, 64, 65, 127, 128, 129, 255, 256, 257, 520});
-      return Drawn::blocks(Format::mxfp4, rows, depth, SampleData::full, dice.bits());
-    };
-    const Drawn a = draw();
-    const Drawn b = draw();
-    const DType dtype = dice.among({DType::float32, DType::bfloat16, DType::float16});
-    EXPECT_TRUE(same_product(a.as_a(), b.as_b(), {}, dtype, {})) << "turn " << turn;
-  }
-}
-
 TEST(CudaLarge, ExactProductsOfSeveralPanels) {
   for (const SampleData data : {SampleData::full, SampleData::student_t, SampleData::outliers}) {
     const Drawn a = Drawn::blocks(Format::mxfp4, 2100, 8192, data, 1);

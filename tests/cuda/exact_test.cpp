@@ -65,19 +65,6 @@ TEST(CudaExact, RoundsSubnormalsAndOverflowOnce) {
   }
 }
 
-TEST(CudaExact, ScalesOnePlaneOnBothSidesOfTheOrdinaryUnits) {
-  Dice dice(8);
-  for (const int lowest : {0, 40, 78, 79, 175, 176, 250}) {
-    const Drawn a = spanning(dice, Format::mxfp4, 9, 4, lowest, 3);
-    a.scale(4, 1) = 255;
-    for (const int other : {0, 78, 79, 175, 176, 250}) {
-      const Drawn b = spanning(dice, Format::mxfp4_e1m2, 20, 4, other, 4);
-      b.scale(11, 3) = 255;
-      EXPECT_TRUE(same_product(a.as_a(), b.as_b())) << lowest << " x " << other;
-    }
-  }
-}
-
 TEST(CudaExact, MixesPanelsWithNaNAndZerosAndDistantScales) {
   Dice dice(4);
   const Drawn a = spanning(dice, Format::mxfp4, 70, 40, 125, 2);

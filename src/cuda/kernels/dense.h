@@ -17,13 +17,19 @@ NIBBLAS_DEVICE float widen(DType dtype, uint32_t bits) {
   return dtype == DType::bfloat16 ? float_of(bits << 16) : widen_float16(bits & 0xFFFF);
 }
 
-/// Every NaN becomes the positive quiet one.
-NIBBLAS_DEVICE uint32_t settled_bits(float x) { return x != x ? kFloat32NaN : bits_of(x); }
-
-/// The same for two floats, rounded to bfloat16 or float16.
-NIBBLAS_DEVICE uint32_t narrow_pair(DType dtype, float low, float high) {
-  return least_pairs(round_pair(dtype, low, high),
-                     dtype == DType::bfloat16 ? 0x7FC07FC0 : 0x7E007E00);
+/// Rounds to nearest, ties to even. Every NaN becomes the positive quiet one.
+template <DType kDType>
+NIBBLAS_DEVICE uint32_t narrow(float x) {
+  const uint32_t bits = x != x ? kFloat32NaN : bits_of(x);
+  if constexpr (kDType == DType::float32) {
+    return bits;
+  } else if constexpr (kDType == DType::bfloat16) {
+    return bits_of(round_mantissa(float_of(bits), 7)) >> 16;
+  } else {
+    constexpr Minifloat kType = kFloat16;
+    const float capped = magnitude_of(x) < 65536 ? magnitude_of(x) : 65536;
+    return x != x ? 0x7E00 : kType.encode_magnitude(capped) | (bits >> 16 & 0x8000);
+  }
 }
 
 NIBBLAS_DEVICE float read_one(DType dtype, const void* from) {
@@ -31,8 +37,10 @@ NIBBLAS_DEVICE float read_one(DType dtype, const void* from) {
 }
 
 NIBBLAS_DEVICE void write_one(DType dtype, void* to, float x) {
-  if (dtype == DType::float32) return write(to, settled_bits(x));
-  write(to, static_cast<uint16_t>(narrow_pair(dtype, x, 0)));
+  if (dtype == DType::float32) return write(to, narrow<DType::float32>(x));
+  const uint32_t bits =
+      dtype == DType::bfloat16 ? narrow<DType::bfloat16>(x) : narrow<DType::float16>(x);
+  write(to, static_cast<uint16_t>(bits));
 }
 
 /// The address is a multiple of 16, and kCount of 8.
@@ -53,15 +61,10 @@ NIBBLAS_DEVICE Floats<kCount> read_floats(DType dtype, const void* from) {
 
 template <DType kDType>
 NIBBLAS_DEVICE void write_eight(void* to, const Eight& values) {
-  Words<kDType == DType::float32 ? 8 : 4> words;
+  constexpr int kPerWord = kDType == DType::float32 ? 1 : 2;
+  Words<8 / kPerWord> words{};
   NIBBLAS_UNROLLED
-  for (int i = 0; i < 8; ++i) {
-    if constexpr (kDType == DType::float32) {
-      words[i] = settled_bits(values[i]);
-    } else if (i % 2 == 0) {
-      words[i / 2] = narrow_pair(kDType, values[i], values[i + 1]);
-    }
-  }
+  for (int i = 0; i < 8; ++i) words[i / kPerWord] |= narrow<kDType>(values[i]) << i % kPerWord * 16;
   write(to, words);
 }
 

@@ -52,7 +52,7 @@ struct Expand : KernelShape {
     Words<4> pairs{};
     NIBBLAS_UNROLLED
     for (int i = 0; i < 8; ++i) {
-      const uint32_t leading = settled_bits(values[i]) & 0xFFFF0000;
+      const uint32_t leading = narrow<DType::float32>(values[i]) & 0xFFFF0000;
       pairs[i / 2] |= i % 2 == 0 ? leading >> 16 : leading;
       values[i] = is_finite(values[i]) ? values[i] - float_of(leading) : 0;
     }

@@ -8,16 +8,6 @@
 
 namespace nibblas::cuda {
 
-/// A row's total with a column, rounded once. One that is too long for float64 keeps, of its low
-/// bits, only whether any is set. Rounding that to float32 is the same as rounding the whole.
-NIBBLAS_DEVICE float scaled_total(int64_t total, RowPlanes row, RowPlanes column, int exponent) {
-  if (row.count == 0 || column.count == 0) return float_of(kFloat32NaN);
-  constexpr int64_t kLong = int64_t{1} << 53;
-  if (total >= kLong || total <= -kLong) total = (total | ((total & 0x7FF) + 0x7FF)) & ~0x7FF;
-  return static_cast<float>(static_cast<double>(total) *
-                            power_of_two(exponent + row.unit + column.unit));
-}
-
 /// The products of two panels of planes, as one int32 matrix for each part of K.
 struct FoldedSums {
   const int32_t* sums;
@@ -42,7 +32,11 @@ struct FoldedSums {
     }
     Eight values;
     NIBBLAS_UNROLLED
-    for (int i = 0; i < 8; ++i) values[i] = scaled_total(totals[i], left, right[i], exponent);
+    for (int i = 0; i < 8; ++i) {
+      values[i] = left.count == 0 || right[i].count == 0
+                      ? float_of(kFloat32NaN)
+                      : rounded(totals[i], exponent + left.unit + right[i].unit);
+    }
     return values;
   }
 
@@ -64,6 +58,14 @@ struct FoldedSums {
     static_assert(kMostPlanes == 3);
     const int64_t third = planes.count > 2 ? read<int32_t>(line + planes.first + 1) : 0;
     return (third * (1 << kDigitBits) + read<int32_t>(line + planes.first)) * (1 << kDigitBits);
+  }
+
+  /// A total that is too long for float64 keeps, of its low bits, only whether any is set. Rounding
+  /// that to float32 is the same as rounding the whole.
+  static NIBBLAS_DEVICE float rounded(int64_t total, int exponent) {
+    constexpr int64_t kLong = int64_t{1} << 53;
+    if (total >= kLong || total <= -kLong) total = (total | ((total & 0x7FF) + 0x7FF)) & ~0x7FF;
+    return static_cast<float>(static_cast<double>(total) * power_of_two(exponent));
   }
 };
 

@@ -10,7 +10,6 @@
 #include <cstdint>
 
 #include "core/host_device.h"
-#include "nibblas/dtype.h"
 
 #ifdef __CUDACC__
 #include <cuda_fp16.h>
@@ -92,20 +91,6 @@ NIBBLAS_DEVICE float widen_float16(uint32_t bits) {
   return __half2float(__ushort_as_half(static_cast<unsigned short>(bits)));
 }
 
-/// Two floats in 16 bits each, to nearest with ties to even. Any NaN becomes 0x7FFF.
-NIBBLAS_DEVICE uint32_t round_pair(DType dtype, float low, float high) {
-  uint32_t pair;
-  if (dtype == DType::bfloat16) {
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  } else {
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  }
-  return pair;
-}
-
-/// The smaller of each pair of int16.
-NIBBLAS_DEVICE uint32_t least_pairs(uint32_t a, uint32_t b) { return __vmins2(a, b); }
-
 /// Two products of bfloat16, with subnormals. sm_80 has only the fused form.
 NIBBLAS_DEVICE uint32_t multiply_pairs(uint32_t a, uint32_t b) {
   uint32_t product;
@@ -137,8 +122,6 @@ uint32_t atomic_add(uint32_t* to, uint32_t value);
 void atomic_max(uint32_t* to, uint32_t value);
 uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector);
 float widen_float16(uint32_t bits);
-uint32_t round_pair(DType dtype, float low, float high);
-uint32_t least_pairs(uint32_t a, uint32_t b);
 uint32_t multiply_pairs(uint32_t a, uint32_t b);
 void multiply_tiles(const Words<4>& a, const Words<2>& b, Floats<4>& sums);
 

@@ -1,4 +1,4 @@
-// Every kernel of kernels/list.h, and its launch.
+// The only file that nvcc compiles: every kernel, and its launch.
 
 #include "cuda/device.h"
 #include "cuda/kernels/list.h"

@@ -43,7 +43,6 @@ TEST(CudaActivity, OnlyRowsThatSpreadGetMorePlanes) {
       }
       const Activity found = activity_of(a, mxfp4(48));
       EXPECT_EQ(found.waits, 1);
-      EXPECT_EQ(found.fused_gemms, planes == 1 ? 1 : 0);
       ASSERT_EQ(found.gemms.size(), planes > 0 ? 1 : 2);
       EXPECT_EQ(found.gemms[0].dtype, planes > 0 ? DType::int8 : DType::float64);
       EXPECT_EQ(found.gemms[0].m, 48);

@@ -34,7 +34,6 @@ struct Activity {
   int launches = 0;
   int waits = 0;
   std::vector<Gemm> gemms;
-  int fused_gemms = 0;  ///< Among those.
   int64_t live_bytes = 0;
   int64_t peak_bytes = 0;
 };

@@ -1,9 +1,7 @@
 #include <cstring>
 
 #include "cuda/emulator/emulator.h"
-#include "cuda/kernels/fused.h"
 #include "cuda/kernels/list.h"
-#include "cuda/launch.h"
 
 namespace nibblas::cuda {
 
@@ -45,20 +43,5 @@ void launch(const Kernel& kernel, int64_t blocks, Stream) {
 }
 
 NIBBLAS_INSTANTIATE_LAUNCHES
-
-bool has_fused_gemm() { return true; }
-
-void run_fused_gemm(const FusedGemm& gemm, Stream stream) {
-  const int64_t columns = round_up(gemm.ending.columns, 8);
-  const Scratch<int32_t> sums(gemm.rows * columns, stream);
-  run_gemm({DType::int8, columns, gemm.rows, gemm.depth, gemm.b.digits, gemm.depth, gemm.a.digits,
-            gemm.depth, sums.get(), columns},
-           stream);
-  ++emulator::activity.fused_gemms;
-  for (int64_t at = 0; at < gemm.rows * columns; at += 8) {
-    gemm.finish(at / columns, at % columns, gemm.columns_from(at % columns),
-                read<Vector<int32_t, 8>>(sums.get() + at));
-  }
-}
 
 }  // namespace nibblas::cuda

@@ -145,22 +145,6 @@ uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector) {
 
 float widen_float16(uint32_t bits) { return load_float(&bits, DType::float16, 0); }
 
-uint32_t round_pair(DType dtype, float low, float high) {
-  const auto rounded = [&](float x) -> uint32_t {
-    if (std::isnan(x)) return 0x7FFF;
-    if (dtype == DType::bfloat16) return bits_of(round_mantissa(x, 7)) >> 16;
-    return kFloat16.encode_magnitude(std::min(std::abs(x), 65536.0F)) | (bits_of(x) >> 16 & 0x8000);
-  };
-  return rounded(low) | rounded(high) << 16;
-}
-
-uint32_t least_pairs(uint32_t a, uint32_t b) {
-  const auto least = [&](int shift) -> uint32_t {
-    return std::min(static_cast<int16_t>(a >> shift), static_cast<int16_t>(b >> shift)) & 0xFFFF;
-  };
-  return least(0) | least(16) << 16;
-}
-
 uint32_t multiply_pairs(uint32_t a, uint32_t b) {
   const auto product = [&](int half) {
     const auto x = static_cast<float>(half_of(a, half) * half_of(b, half));
